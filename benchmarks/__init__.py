@@ -1,0 +1,1 @@
+"""Benchmarks of hybridsearch. They are not part of the installed package."""

@@ -1,0 +1,1 @@
+"""How few trials the search needs, against other optimisers on the same problems."""

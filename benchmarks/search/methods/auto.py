@@ -1,0 +1,61 @@
+"""hybridsearch's own search, through the public interface and with its default settings."""
+
+import hashlib
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from benchmarks.search.curve import Run
+from benchmarks.search.methods.optuna_peer import suggest
+from benchmarks.search.problem import Problem, is_active
+
+# Where the budget is time, the callback ends the run, and this only bounds a run of failures.
+MOST_TRIALS = 5000
+
+
+@dataclass(frozen=True)
+class Auto:
+    name: str = "auto"
+
+    def fingerprint(self, problem: Problem) -> str:
+        return _source_digest()
+
+    def search(self, run: Run) -> None:
+        hs = import_module("hybridsearch")
+
+        def objective(trial: Any) -> float:
+            params: dict[str, Any] = {}
+            for p in run.problem.space:
+                if is_active(p, params):
+                    default = {} if p.default is None else {"default": p.default}
+                    params[p.name] = suggest(trial, p, **default)
+            outcome = run.evaluate(params, trial.seed)
+            if outcome.value is None:
+                raise hs.Infeasible("These parameters cannot run.")
+            for name, number in outcome.metrics.items():
+                trial.set_user_attr(name, number)
+            return outcome.value
+
+        def after_trial(study: Any, trial: Any) -> None:
+            run.pick(study.best_params)
+            if run.finished:
+                study.stop()
+
+        with tempfile.TemporaryDirectory() as folder:
+            study = hs.Study(Path(folder) / "study", seed=run.seed)
+            study.optimize(objective, n_trials=MOST_TRIALS, callbacks=[after_trial], progress=False)
+
+
+AUTO = Auto()
+
+
+@cache
+def _source_digest() -> str:
+    package = Path(import_module("hybridsearch").__path__[0])
+    digest = hashlib.sha256()
+    for path in [*sorted(package.rglob("*.py")), Path(__file__)]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""A stand-in for the five-minute training benchmark, fitted to real H200 runs."""
