@@ -1,0 +1,1 @@
+"""The LLM step: what a model is shown, and what becomes of its answer."""

@@ -1,0 +1,84 @@
+"""One step with a chat model: the hypothesis first, then the change."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from hybridsearch.advisor import prompts
+from hybridsearch.advisor.edits import Unusable, apply_edit
+from hybridsearch.advisor.meter import Meter
+from hybridsearch.advisor.models import Chat, Message, Query
+from hybridsearch.advisor.prompts import Brief
+from hybridsearch.advisor.review import Review
+from hybridsearch.advisor.steers import Steer, holds_steer, read_steer
+from hybridsearch.repo import Files
+from hybridsearch.space import Space
+
+ATTEMPTS = 3
+CHARACTERS_PER_TOKEN = 3
+#: Tokens set aside for the hypothesis, the reply and one retry.
+REPLY_TOKENS = 2500
+
+
+@dataclass(frozen=True)
+class Step:
+    brief: Brief
+    review: Review
+    space: Space
+    seed: int
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`change` is None where the step came to nothing, and `note` says why."""
+
+    hypothesis: str
+    change: Files | Steer | None
+    note: str = ""
+
+
+def room(chat: Chat) -> int | None:
+    """How many characters a first prompt may have."""
+    if chat.context is None:
+        return None
+    return (chat.context - min(REPLY_TOKENS, chat.context // 3)) * CHARACTERS_PER_TOKEN
+
+
+def converse(chat: Chat, meter: Meter, step: Step) -> Advice:
+    brief = step.brief
+    situation = prompts.situation(brief, room(chat))
+    messages: list[Message]
+    if brief.failure:
+        hypothesis = brief.hypothesis
+        messages = [("user", f"{situation}\n\n{prompts.ask_repair(brief)}")]
+    else:
+        messages = [("user", f"{situation}\n\n{prompts.ask_hypothesis(brief)}")]
+        hypothesis = _answer(meter.ask(chat, "hypothesis", Query(messages, 300)).text)[:1500]
+        messages = [*messages, ("assistant", hypothesis), ("user", prompts.ask_change(brief))]
+    retry: list[Message] = []
+    for _ in range(ATTEMPTS):
+        purpose = "repair" if brief.failure else "change"
+        reply = meter.ask(chat, purpose, Query([*messages, *retry], REPLY_TOKENS))
+        text = _answer(reply.text)
+        try:
+            if reply.cut_off:
+                raise Unusable("The reply is cut off. Make it shorter.")
+            return Advice(hypothesis, _read(text, step))
+        except Unusable as error:
+            reason = str(error)
+            retry = [("assistant", text[:2500]), ("user", prompts.ask_again(reason))]
+    return Advice(hypothesis, None, reason)
+
+
+def _answer(reply: str) -> str:
+    """Some servers leave a model's reasoning in its reply."""
+    return re.sub(r"\A\s*<think>.*?</think>", "", reply, flags=re.DOTALL).strip()
+
+
+def _read(reply: str, step: Step) -> Files | Steer:
+    brief = step.brief
+    if not brief.editable or (brief.search and not brief.failure and holds_steer(reply)):
+        return read_steer(reply, step.space)
+    edited = apply_edit(reply, brief.files)
+    return step.review(step.review.before | edited)

@@ -1,0 +1,127 @@
+"""Reading an edit out of a model's reply. It applies whole, or not at all."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hybridsearch.repo import Files
+
+MAX_REPLY = 1_000_000
+
+_SEARCH = re.compile(r"\s*<{5,9} ?SEARCH\s*")
+_DIVIDER = re.compile(r"={5,9}\s*")
+_REPLACE = re.compile(r"\s*>{5,9} ?REPLACE\s*")
+_FENCE = re.compile(r"(`{3,})([^`]*)")
+
+
+class Unusable(Exception):
+    """A proposal that cannot be run. The message tells the model why."""
+
+
+@dataclass(frozen=True)
+class _Change:
+    path: str | None
+    #: None where `new` is the whole file.
+    old: list[str] | None
+    new: list[str]
+
+
+def apply_edit(reply: str, files: Files) -> Files:
+    """The files after the edit. Paths are not checked against the edit scope here."""
+    if len(reply) > MAX_REPLY:
+        raise Unusable(f"The reply is over {MAX_REPLY:,} characters long.")
+    changes = list(_changes(reply.replace("\r\n", "\n").split("\n"), files))
+    # Beside changes that name their file, a bare fence is only an illustration.
+    changes = [c for c in changes if c.path or c.old is not None] or changes
+    if not changes:
+        raise Unusable("The reply holds no edit.")
+    edited, whole = dict(files), set()
+    for change in changes:
+        path = change.path or _only_candidate(change, edited)
+        text = edited.get(path, "")
+        mark = "\ufeff" * text.startswith("\ufeff")
+        lines = text.removeprefix(mark).replace("\r\n", "\n").split("\n")
+        if change.old is None and path in whole:
+            raise Unusable(f"The reply holds two versions of {path}.")
+        if change.old is None or (not "".join(change.old).strip() and not text.strip()):
+            whole.add(path)
+            lines = [*change.new, ""]
+        else:
+            lines = _replace(path, lines, change.old, change.new)
+        edited[path] = mark + ("\r\n" if "\r\n" in text else "\n").join(lines)
+    return edited
+
+
+def _path(line: str, files: Files) -> str | None:
+    name = re.sub(r"^(?:file(?:name)?|path)\s*:", "", line.strip(" \t#*`"), flags=re.IGNORECASE)
+    name = name.strip(" \t*`:").removeprefix("./")
+    return name if name in files or re.fullmatch(r"[\w./\\~:-]*[./][\w-]+", name) else None
+
+
+def _until(lines: list[str], start: int, pattern: re.Pattern[str]) -> int:
+    for index in range(start, len(lines)):
+        if pattern.fullmatch(lines[index]):
+            return index
+        if _SEARCH.fullmatch(lines[index]):
+            break
+    raise Unusable("The reply is cut off: a block or a code fence is not closed.")
+
+
+def _changes(lines: list[str], files: Files) -> Iterator[_Change]:
+    index, path, named, wrapped = 0, None, False, False
+    while index < len(lines):
+        line = lines[index]
+        if _SEARCH.fullmatch(line):
+            divider = _until(lines, index + 1, _DIVIDER)
+            end = _until(lines, divider + 1, _REPLACE)
+            yield _Change(path, lines[index + 1 : divider], lines[divider + 1 : end])
+            index, named = end, False
+        elif fence := _FENCE.fullmatch(line):
+            if wrapped or any(map(_SEARCH.fullmatch, lines[index + 1 : index + 4])):
+                wrapped = not wrapped
+            else:
+                end = _until(lines, index + 1, re.compile(rf"{fence[1]}`*\s*"))
+                body = lines[index + 1 : end]
+                if not named and body and (first := _path(body[0], files)) in files:
+                    path, named, body = first, True, body[body[0].strip() == first :]
+                yield _Change(path if named else None, None, body)
+                index, path, named = end, None, False
+        elif _REPLACE.fullmatch(line):
+            raise Unusable("A block has no `<<<<<<< SEARCH` line.")
+        elif line.strip():
+            found = _path(line, files)
+            path, named = found or path, bool(found)
+        index += 1
+
+
+def _only_candidate(change: _Change, files: Files) -> str:
+    paths = list(files)
+    if change.old and len(paths) > 1:
+        paths = [p for p in paths if "\n".join(change.old) in files[p].replace("\r\n", "\n")]
+    if len(paths) != 1:
+        raise Unusable(f"Write the file's path before each change. The files: {', '.join(files)}.")
+    return paths[0]
+
+
+def _replace(path: str, lines: list[str], old: list[str], new: list[str]) -> list[str]:
+    wanted, have = [line.rstrip() for line in old], [line.rstrip() for line in lines]
+    if not any(wanted):
+        raise Unusable(f"A SEARCH block for {path} is empty.")
+    starts = [
+        i for i, line in enumerate(have) if line == wanted[0] and have[i : i + len(old)] == wanted
+    ]
+    if len(starts) == 1:
+        return lines[: starts[0]] + new + lines[starts[0] + len(old) :]
+    text, part = "\n".join(lines), "\n".join(old)
+    if not starts and text.count(part) == 1:
+        return text.replace(part, "\n".join(new)).split("\n")
+    if count := len(starts) or text.count(part):
+        raise Unusable(f"A SEARCH block matches {path} in {count} places. Include more lines.")
+    anchor = max(wanted, key=len)
+    nearest = difflib.get_close_matches(anchor[:200], have, 1, 0.4)
+    start = max(have.index(nearest[0]) - wanted.index(anchor), 0) if nearest else 0
+    hint = "\n".join(lines[start : start + min(len(old), 20)])[:1500]
+    raise Unusable(f"A SEARCH block does not match {path}. The nearest lines are:\n{hint}")

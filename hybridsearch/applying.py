@@ -1,0 +1,127 @@
+"""Bringing the winner to the user's files, or to a branch. Nothing else writes there."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hybridsearch.advisor.briefing import one_line
+from hybridsearch.errors import InvalidInput
+from hybridsearch.records import Line
+from hybridsearch.repo import FILE, Files, Repo, git_python
+from hybridsearch.report.text import inert
+from hybridsearch.versions import files_of
+
+
+def original_files(repo: Repo, line: Line) -> Files:
+    """The user's own version that the winner grew from."""
+    node = [node for node in line.best.node.lineage if node.author == "user"][-1]
+    return repo.texts(node.commit, node.code.paths)
+
+
+def apply_to_files(repo: Repo, line: Line, root: Path) -> list[str]:
+    """Write the winner over files that the study holds a copy of, and return their paths."""
+    best, original = files_of(repo, line.best), original_files(repo, line)
+    known = [repo.texts(node.commit, node.code.paths) for node in line.best.node.lineage]
+    known += [files_of(repo, point) for _, point in line.wins]
+    changes = {}
+    for path in sorted(best.keys() | original.keys()):
+        file = root / path
+        if file.resolve() != root.resolve() / path:
+            raise InvalidInput(f"{file} is a link, or lies outside the root. Nothing was written.")
+        present = file.read_bytes().decode(errors="surrogateescape") if file.exists() else None
+        # Where the winner is the user's own text, later work of theirs has nothing to give way to.
+        applied = any(present == files.get(path) for files in known)
+        if present == best.get(path) or (not applied and best.get(path) == original.get(path)):
+            continue
+        if not applied:
+            raise InvalidInput(
+                f"{file} has changed since the study read it, so nothing was written. Use "
+                "`hybridsearch apply --branch NAME` and merge, or see `hybridsearch diff`."
+            )
+        changes[file] = best.get(path)
+    for file, text in changes.items():
+        _replace(file, text)
+    return [str(file.relative_to(root)) for file in changes]
+
+
+def _replace(file: Path, text: str | None) -> None:
+    if text is None:
+        file.unlink()
+        return
+    file.parent.mkdir(parents=True, exist_ok=True)
+    temporary = file.with_name(f".{file.name}.{os.getpid()}")
+    temporary.write_bytes(text.encode())
+    if file.exists():
+        shutil.copymode(file, temporary)
+    temporary.replace(file)
+
+
+def _history(repo: Repo, line: Line) -> list[tuple[str, Files]]:
+    """A message and the files for each confirmed edit, and for the tuning that followed it."""
+    root = line.nodes[0]
+    steps = [
+        ("Record the files that the study started from", repo.texts(root.commit, root.code.paths))
+    ]
+    points = [point for _, point in line.wins]
+    before = points[0]
+    for index, point in enumerate(points):
+        edit = point.node is not before.node
+        if not edit and index + 1 < len(points) and points[index + 1].node is point.node:
+            continue
+        result = f"{line.metric}: {before.value:.6g} -> {point.value:.6g} (trial {point.number})"
+        hypothesis = inert(point.node.hypothesis)
+        message = f"{one_line(hypothesis, 72)}\n\n{hypothesis}" if edit else "Tune the parameters"
+        steps.append((f"{message}\n\n{result}", files_of(repo, point)))
+        before = point
+    return steps
+
+
+def apply_to_branch(repo: Repo, line: Line, root: Path, branch: str) -> int:
+    """Commit the wins on top of HEAD, leaving the index and the working tree alone."""
+    git = git_python()
+    project = git.Git(root)
+    try:
+        project.check_ref_format("--branch", branch)
+        head = first = project.rev_parse("--verify", "HEAD")
+        with tempfile.TemporaryDirectory() as scratch:
+            project.update_environment(GIT_INDEX_FILE=f"{scratch}/index", **_identity(project))
+            project.read_tree(head)
+            previous: Files = {}
+            for message, files in _history(repo, line):
+                _stage(project, dict.fromkeys(previous) | files, Path(scratch, "blob"))
+                previous, tree = files, project.write_tree()
+                if tree != project.rev_parse(f"{head}^{{tree}}"):
+                    head = project.commit_tree("--no-gpg-sign", "-p", head, "-m", message, tree)
+        # The empty old value makes git refuse a branch that exists.
+        project(c=f"core.hooksPath={os.devnull}").update_ref(f"refs/heads/{branch}", head, "")
+    except git.GitCommandError as error:
+        reason = one_line(str(error.stderr).partition("fatal:")[2].rstrip("'"), 200)
+        raise InvalidInput(
+            f"Cannot make the branch {branch!r} in {root}: {reason}. It takes a repository with a "
+            "commit, and a name that is new."
+        ) from None
+    return int(project.rev_list("--count", f"{first}..{head}"))
+
+
+def _identity(project: Any) -> dict[str, str]:
+    if project.var("GIT_COMMITTER_IDENT", with_exceptions=False):
+        return {}
+    values = {"NAME": "hybridsearch", "EMAIL": "hybridsearch@localhost"}
+    return {f"GIT_{who}_{k}": v for who in ("AUTHOR", "COMMITTER") for k, v in values.items()}
+
+
+def _stage(project: Any, files: Mapping[str, str | None], blob: Path) -> None:
+    prefix = project.rev_parse("--show-prefix")
+    for path, text in files.items():
+        if text is None:
+            project.update_index("--force-remove", "--", path)
+            continue
+        blob.write_bytes(text.encode())
+        mode = project.ls_files("--stage", "--", f":(literal){path}")[:6] or f"{FILE:o}"
+        name = project.hash_object("-w", "--path", path, str(blob))
+        project.update_index("--add", "--cacheinfo", mode, name, prefix + path)

@@ -1,0 +1,66 @@
+"""What the policy is told, and what it can ask the loop to do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from hybridsearch.events import Dismissed, NodeClosed, Promoted, Purpose, StopReason
+from hybridsearch.plateau import Patience
+from hybridsearch.records import Node, Point, TrialRecord
+from hybridsearch.space import Params
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The settings of one call. `max_trials` is a total for the study."""
+
+    max_trials: int | None = None
+    target: float | None = None
+    patience: Patience = "auto"
+    min_gain: float = 0.0
+    slots: int = 1
+    has_llm: bool = False
+    can_edit: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """Start a trial. Without `params`, the optimiser chooses them and is the proposer."""
+
+    node: Node
+    purpose: Purpose
+    params: Params | None = None
+    proposer: str | None = None
+    repeats: int | None = None
+    replaces: TrialRecord | None = None
+    queued: bool = False
+
+    @classmethod
+    def again(cls, point: Point, purpose: Purpose = "confirmation") -> Run:
+        return cls(point.node, purpose, point.params, point.runs[0].proposer, point.number)
+
+
+@dataclass(frozen=True)
+class Consult:
+    """Ask the LLM for an edit or a steer."""
+
+    stalled: bool
+
+
+@dataclass(frozen=True)
+class Repair:
+    """Ask the LLM to mend a node whose last run failed."""
+
+    node: Node
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: StopReason
+    detail: str
+
+
+#: A verdict costs nothing: the loop only has to record it.
+Verdict: TypeAlias = Promoted | Dismissed | NodeClosed
+Decision: TypeAlias = Verdict | Run | Consult | Repair | Stop

@@ -1,0 +1,186 @@
+"""What a journal holds. These classes are the stored format: see docs/architecture.md."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+from hybridsearch.space import Params, Space
+
+FORMAT = 1
+
+#: Proposers other than an optimiser. A "control" runs an edit's parameters on the old code.
+NOT_THE_OPTIMIZER = ("user", "llm", "control")
+
+Direction: TypeAlias = Literal["minimize", "maximize"]
+Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "holdout"]
+Outcome: TypeAlias = Literal["measured", "infeasible", "rejected", "broken", "interrupted"]
+StopReason: TypeAlias = Literal[
+    "trials", "timeout", "target", "cost", "plateau", "failures", "invalid", "user"
+]
+
+
+class _Event(Struct, frozen=True, tag=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Created(_Event, frozen=True):
+    format: int
+    direction: Direction
+    optimizer: str
+    seed: int
+
+
+class Reconfigured(_Event, frozen=True):
+    optimizer: str
+    seed: int
+
+
+class LineOpened(_Event, frozen=True):
+    contract: dict[str, str]
+    direction: Direction
+    metric: str
+    root: str | None = None
+
+
+class ContractAmended(_Event, frozen=True):
+    """`terms` fill in a line opened by `ask`; `released` are what the user's own code changes."""
+
+    terms: dict[str, str] = {}
+    released: tuple[str, ...] = ()
+
+
+class Code(Struct, frozen=True, omit_defaults=True):
+    """One version of the editable code. `start` holds values that its author chose on purpose."""
+
+    commit: str
+    fingerprint: str
+    paths: tuple[str, ...] = ()
+    diff: str = ""
+    space: Space = {}
+    start: Params = {}
+
+
+class NodeAdded(_Event, frozen=True):
+    parent: int | None
+    author: Literal["user", "llm"]
+    hypothesis: str
+    code: Code
+
+
+class NodeRepaired(_Event, frozen=True):
+    node: int
+    code: Code
+
+
+class NodeClosed(_Event, frozen=True):
+    node: int
+    conclusion: str
+
+
+class Enqueued(_Event, frozen=True):
+    params: Params
+    proposer: Literal["user", "llm"]
+    attrs: dict[str, Any] = {}
+
+
+class Steered(_Event, frozen=True):
+    """For the next trials, keep the parameters in `within`, and explore those in `widen`."""
+
+    within: Space = {}
+    widen: tuple[str, ...] = ()
+
+
+class TrialStarted(_Event, frozen=True):
+    number: int
+    node: int
+    purpose: Purpose
+    proposer: str
+    seed: int
+    params: Params
+    time: float
+    repeats: int | None = None
+    replaces: int | None = None
+    queued: bool = False
+    asked: bool = False
+
+
+class TrialEnded(_Event, frozen=True):
+    """`params` are given where they differ from those proposed, `space` where it is news."""
+
+    number: int
+    outcome: Outcome
+    seconds: float = 0.0
+    value: float | None = None
+    params: Params | None = None
+    space: Space = {}
+    metrics: dict[str, float] = {}
+    attrs: dict[str, Any] = {}
+    error: str | None = None
+    commit: str | None = None
+
+
+class Promoted(_Event, frozen=True):
+    """The point found by this trial is now the best."""
+
+    point: int
+    conclusion: str = ""
+
+
+class Dismissed(_Event, frozen=True):
+    point: int
+
+
+class ModelAsked(_Event, frozen=True):
+    """`reserved` dollars count as spent until an answer is recorded, so a crash hides no cost."""
+
+    model: str
+    purpose: str
+    reserved: float | None
+
+
+class ModelAnswered(_Event, frozen=True):
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    seconds: float
+    error: str | None = None
+
+
+class StepEnded(_Event, frozen=True):
+    kind: Literal["edit", "steer", "nothing", "outage"]
+    hypothesis: str = ""
+    note: str = ""
+
+
+class Stopped(_Event, frozen=True):
+    reason: StopReason
+    detail: str
+    time: float
+
+
+class Resumed(_Event, frozen=True):
+    time: float
+
+
+Event: TypeAlias = (
+    Created
+    | Reconfigured
+    | LineOpened
+    | ContractAmended
+    | NodeAdded
+    | NodeRepaired
+    | NodeClosed
+    | Enqueued
+    | Steered
+    | TrialStarted
+    | TrialEnded
+    | Promoted
+    | Dismissed
+    | ModelAsked
+    | ModelAnswered
+    | StepEnded
+    | Stopped
+    | Resumed
+)

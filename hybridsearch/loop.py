@@ -1,0 +1,299 @@
+"""Carries out the policy's decisions, one completion at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from hybridsearch import events as ev
+from hybridsearch import policy, trial_events
+from hybridsearch.advisor.meter import BudgetSpent
+from hybridsearch.decisions import Consult, Repair, Rules, Run, Stop, Verdict
+from hybridsearch.errors import BaselineFailed, HybridSearchError, InvalidInput
+from hybridsearch.journal import Journal
+from hybridsearch.keys import redact
+from hybridsearch.limits import Limit
+from hybridsearch.objectives.protocol import Job, Objective, Result, outputs_path
+from hybridsearch.objectives.runner import Cancelled
+from hybridsearch.objectives.workspace import remove
+from hybridsearch.records import TrialRecord
+from hybridsearch.repo import Repo
+from hybridsearch.search import Search
+from hybridsearch.state import State
+
+if TYPE_CHECKING:
+    from hybridsearch.advisor.advisor import Advisor
+
+T = TypeVar("T")
+
+#: Without a limit of the user's, edited code gets this many times the slowest run so far.
+TIME_FACTOR, LEAST_TIME = 10, 20.0
+
+
+class Display(Protocol):
+    def event(self, state: State, event: ev.Event) -> None: ...
+
+    def refresh(self, state: State, *, thinking: bool) -> None: ...
+
+
+@dataclass(frozen=True)
+class Settings:
+    rules: Rules
+    deadline: float | None = None
+    limits: Sequence[Limit] = ()
+    devices: Sequence[str] = ()
+    confine: bool = True
+    callbacks: Sequence[Callable[[TrialRecord], None]] = ()
+
+
+@dataclass
+class Loop:
+    journal: Journal
+    objective: Objective
+    search: Search
+    advisor: Advisor | None
+    repo: Callable[[], Repo]
+    settings: Settings
+    display: Display | None
+    halt: Stop | None = None
+    _slots: dict[int, int] = field(default_factory=dict)
+    _completions: queue.SimpleQueue[Callable[[], None]] = field(default_factory=queue.SimpleQueue)
+    _threads: list[threading.Thread] = field(default_factory=list)
+    _unannounced: list[TrialRecord] = field(default_factory=list)
+    _thinking: bool = False
+    _checked: bool = False
+    _surveyed: bool = False
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    def record(self, event: ev.Event) -> None:
+        self.journal.record(event)
+        if self.display:
+            self.display.event(self.state, event)
+
+    def run(self) -> None:
+        self.record(ev.Resumed(time.time()))
+        stop = Stop("user", "interrupted")
+        try:
+            ended = self._drive()
+            self._hold_out()
+            stop = ended
+        except Exception as error:
+            stop = Stop("invalid", f"{type(error).__name__}: {error}".partition("\n")[0][:300])
+            raise
+        finally:
+            self._wind_down()
+            self.record(ev.Stopped(stop.reason, redact(stop.detail), time.time()))
+
+    def _drive(self) -> Stop:
+        while True:
+            while not self._completions.empty():
+                self._completions.get()()
+            deadline = self.settings.deadline
+            if deadline is not None and time.monotonic() >= deadline:
+                self.halt = self.halt or Stop("timeout", "the time is up")
+            if self.halt and self.advisor:
+                self.advisor.cancel()
+            rules = self.settings.rules
+            decision = policy.decide(self.state, rules, thinking=self._thinking, halt=self.halt)
+            if isinstance(decision, Verdict):
+                self._settle(decision)
+            elif self._unannounced:  # After the verdicts, so that callbacks see the new best.
+                trial = self._unannounced.pop(0)
+                for callback in self.settings.callbacks:
+                    callback(trial)
+            elif isinstance(decision, Stop):
+                return decision
+            elif decision is None:
+                self._wait()
+            elif self.advisor and not self._checked:
+                self._checked = True
+                self._think(self.advisor.check, self._warn)
+                while self._thinking:
+                    self._wait()
+            elif isinstance(decision, Run):
+                self._start(decision)
+            else:
+                self._consult(decision)
+
+    def _warn(self, outage: str | None) -> Iterable[ev.Event]:
+        """An outage at the check is shown but is no step, so the schedule of steps stays put."""
+        if outage and self.display:
+            self.display.event(self.state, ev.StepEnded("outage", note=outage))
+        return ()
+
+    def _wait(self) -> None:
+        if self.display:
+            self.display.refresh(self.state, thinking=self._thinking)
+        try:
+            completion = self._completions.get(timeout=0.2)
+        except queue.Empty:
+            return
+        completion()
+
+    def _in_background(
+        self, work: Callable[[], T], done: Callable[[Callable[[], T]], None]
+    ) -> None:
+        """`done` runs in the loop's thread, with a function that gives the result or raises."""
+
+        def target() -> None:
+            future = Future[T]()
+            try:
+                future.set_result(work())
+            except BaseException as error:  # noqa: BLE001 - Raised again in the loop's thread.
+                future.set_exception(error)
+            self._completions.put(partial(done, future.result))
+
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        self._threads.append(threading.Thread(target=target, daemon=True))
+        self._threads[-1].start()
+
+    def _settle(self, verdict: Verdict) -> None:
+        self.record(verdict)
+        if isinstance(verdict, ev.Promoted):
+            self._mark_best()
+
+    def _mark_best(self) -> None:
+        if self.state.measured and (commit := self.state.line.best.runs[0].commit):
+            self.repo().point("heads/best", commit)
+
+    def _start(self, run: Run, holdout_of: int | None = None) -> None:
+        state, settings, objective = self.state, self.settings, self.objective
+        self._prune_outputs()
+        self.record(trial_events.starting(state, self.search, run))
+        trial = state.trials[-1]
+        slot = min(set(range(len(self._slots) + 1)) - set(self._slots.values()))
+        self._slots[trial.number] = slot
+        edited = run.node.author == "llm"
+        limit = max(LEAST_TIME, round(TIME_FACTOR * state.line.slowest)) if edited else None
+        job = Job(
+            trial_events.proposal(trial),
+            run.node.code,
+            slot,
+            objective.timeout or limit,
+            # The user's own code too, where edits will follow: it then shows at the baseline if
+            # the program needs to write somewhere, not in a night of broken edits.
+            confined=settings.confine and (edited or settings.rules.can_edit),
+            device=settings.devices[slot] if settings.devices else None,
+            holdout_of=holdout_of,
+        )
+
+        def work() -> tuple[Result, float]:
+            began = time.monotonic()
+            return objective.run(job), time.monotonic() - began
+
+        if objective.inline:
+            if self.display:
+                self.display.refresh(state, thinking=False)
+            self._finish(trial, *work())
+        else:
+            self._in_background(work, lambda outcome: self._finish(trial, *outcome()))
+
+    def _finish(self, trial: TrialRecord, result: Result, seconds: float) -> None:
+        state = self.state
+        node = state.nodes[trial.node]
+        del self._slots[trial.number]
+        if node.author == "user":
+            self._release(result.changed)
+        if not self._surveyed:
+            self._surveyed = True
+            self._release(self.objective.own_changes())
+        self.record(trial_events.ending(state, trial, result, seconds, self.settings.limits))
+        if trial.purpose == "holdout":
+            return
+        if result.status == "invalid" and node.author == "user":
+            raise InvalidInput(trial.error) from None
+        if not state.measured:
+            raise _baseline_error(trial, result)
+        self._unannounced.append(trial)
+
+    def _release(self, terms: Sequence[str]) -> None:
+        """What the user's own code changes as it runs is no part of the contract."""
+        if new := tuple(term for term in terms if term not in self.state.line.released):
+            self.record(ev.ContractAmended(released=new))
+
+    def _consult(self, decision: Consult | Repair) -> None:
+        assert self.advisor
+        advisor, plan = self.advisor, self.advisor.plan(self.state, decision)
+        self._think(partial(advisor.carry_out, plan), partial(advisor.events, self.state, plan))
+
+    def _think(self, work: Callable[[], T], conclude: Callable[[T], Iterable[ev.Event]]) -> None:
+        def done(outcome: Callable[[], T]) -> None:
+            self._thinking = False
+            try:
+                for event in conclude(outcome()):
+                    self.record(event)
+            except BudgetSpent as error:
+                self.halt = self.halt or Stop("cost", str(error))
+            except Cancelled:
+                pass
+
+        self._thinking = True
+        self._in_background(work, done)
+
+    def _hold_out(self) -> None:
+        state = self.state
+        if not (self.objective.has_holdout and state.measured):
+            return
+        for point in dict.fromkeys([state.line.baseline, state.line.best]):
+            if state.held_out(point) is None:
+                self._start(Run.again(point, "holdout"), holdout_of=point.runs[-1].number)
+                while self._slots:
+                    self._wait()
+
+    def _prune_outputs(self) -> None:
+        """Keep the outputs of the baselines, the winners, and whatever may yet win."""
+        state, folder = self.state, outputs_path(self.journal.path.parent, 0).parent
+        if not (self.objective.root and state.measured and folder.exists()):
+            return
+        points = [p for line in state.lines if line.wins for p in (line.baseline, line.best)]
+        for node in (state.line.best.node, *state.line.open):
+            points += [state.line.points[number] for _, number in node.candidates[:1]]
+            points += [node.contest] if node.contest else []
+        keep = {str(n) for n in (*(point.runs[-1].number for point in points), *self._slots)}
+        for path in folder.iterdir():
+            if path.name not in keep:
+                remove(path)
+
+    def _wind_down(self) -> None:
+        if self.advisor:
+            self.advisor.cancel()
+        self.objective.close()
+        for thread in self._threads:
+            thread.join(2)
+        # A trial that ended just before the interruption is kept. The rest did not end.
+        while not self._completions.empty():
+            with contextlib.suppress(Cancelled, HybridSearchError):
+                self._completions.get()()
+        interrupt_running(self.journal)
+        self._release(self.objective.own_changes())
+        self._mark_best()
+        self._prune_outputs()
+        remove(self.journal.path.with_name("work"))
+
+
+def interrupt_running(journal: Journal) -> None:
+    """Close the trials of a call that was cut short. The next call runs them again."""
+    for trial in list(journal.state.running.values()):
+        if not trial.asked:
+            journal.record(ev.TrialEnded(trial.number, "interrupted"))
+
+
+def _baseline_error(trial: TrialRecord, result: Result) -> BaseException:
+    where = f" at {trial.params}" if trial.params else ""
+    if isinstance(result.exception, Exception):
+        result.exception.add_note(
+            f"This is the baseline{where}. To start elsewhere, give each parameter a `default=`, "
+            "or enqueue a first trial."
+        )
+        return result.exception
+    return BaselineFailed(f"The baseline failed{where}.\n{trial.error}")

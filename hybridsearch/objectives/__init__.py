@@ -1,0 +1,1 @@
+"""The two kinds of objective, and the processes that run them."""

@@ -1,0 +1,155 @@
+"""Calling a Python objective, in the caller's process or in one of its own."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import linecache
+import math
+import pickle
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import msgspec
+
+from hybridsearch.errors import InvalidInput
+from hybridsearch.objectives.protocol import Result
+from hybridsearch.objectives.reach import closure_of
+from hybridsearch.repo import Files
+from hybridsearch.trial import Proposal, Trial, as_json, as_number
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+@dataclass(frozen=True)
+class Functions:
+    objective: Callable[..., Any]
+    gate: Callable[..., Any] | None
+    holdout: Callable[..., Any] | None
+    editable: dict[str, FunctionType]
+
+
+@dataclass(frozen=True)
+class Call:
+    #: The pickled `Functions`, in a private temporary file.
+    payload: str
+    proposal: Proposal
+    holdout: bool
+    sources: Files
+    #: For each editable function, the imports around it: name, module and attribute.
+    imports: dict[str, list[tuple[str, str, str | None]]]
+    #: Modules with an editable function that the user's other modules may import.
+    shared: frozenset[str]
+
+
+def outcome(trial: Trial, value: float | None, error: str | None = None) -> Result:
+    if value is not None and not math.isfinite(value):
+        value, error = None, f"The objective returned {value}, which is no measurement."
+    attrs = as_json(trial.user_attrs)
+    return Result(
+        "failed" if value is None else "measured",
+        value,
+        error,
+        trial.recorded,
+        trial.distributions,
+        {key: float(item) for key, item in attrs.items() if type(item) in (int, float)},
+        attrs,
+    )
+
+
+def evaluate(functions: Functions, trial: Trial, *, holdout: bool) -> Result:
+    gating = functions.gate is not None and not holdout
+    try:
+        if gating and not _passed(_call(functions.gate, trial)):
+            refusal = outcome(trial, None, "The gate returned False.")
+            return msgspec.structs.replace(refusal, status="rejected")
+        gating = False
+        if holdout:
+            return outcome(trial, as_number(_call(functions.holdout, trial), "The hold-out"))
+        return outcome(trial, as_number(functions.objective(trial)))
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - Any failure is a trial's outcome.
+        status = (
+            "invalid" if isinstance(error, InvalidInput) else "rejected" if gating else "failed"
+        )
+        failure = outcome(trial, None, "The gate failed.\n" * gating + _describe(error))
+        return msgspec.structs.replace(failure, status=status, exception=error)
+
+
+def _passed(verdict: object) -> bool:
+    return verdict is None or bool(verdict)
+
+
+def _call(function: Any, trial: Trial) -> Any:
+    return function(trial) if inspect.signature(function).parameters else function()
+
+
+def _describe(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)]
+    if isinstance(error, InvalidInput):
+        return (f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else "") + str(error)
+    report.stack = traceback.StackSummary.from_list(frames)
+    return "".join(report.format()).strip()
+
+
+def run(call: object) -> bytes:
+    """The entry point in a forked process."""
+    assert isinstance(call, Call)
+    trial = Trial(call.proposal)
+    functions: Functions = pickle.loads(Path(call.payload).read_bytes())
+    try:
+        for name, function in functions.editable.items():
+            if f"{name}.py" in call.sources:
+                _install(name, function, call)
+    except Exception as error:  # noqa: BLE001 - The edit's own imports and top-level code ran.
+        result = outcome(trial, None, _describe(error))
+    else:
+        result = evaluate(functions, trial, holdout=call.holdout)
+    text = result.error and result.error.encode(errors="replace").decode()
+    return msgspec.json.encode(msgspec.structs.replace(result, exception=None, error=text))
+
+
+def _install(name: str, function: FunctionType, call: Call) -> None:
+    """Run an edit beside the function's own globals, which stay as the scorer knows them."""
+    file = f"{name}.py"
+    source = call.sources[file]
+    scope, words = {}, set(re.findall(r"\w+", source))
+    for alias, module, attribute in call.imports[name]:
+        if alias in words:
+            found = importlib.import_module(module)
+            scope[alias] = getattr(found, attribute) if attribute else found
+    scope |= function.__globals__ | closure_of(function)
+    scope.pop(name, None)
+    # Under another name, an edit's `if __name__ == "__main__":` block does not run.
+    scope["__name__"] = "hybridsearch_edit"
+    sys.modules.setdefault("hybridsearch_edit", sys.modules["__main__"])
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    # Annotations may name things that never reached this process, so they are not evaluated.
+    exec(compile(source, file, "exec"), scope)
+    _redirect(function, scope[name])
+    # Other modules import the function from its file, not from the pickle.
+    if function.__qualname__ == name and function.__module__ in call.shared:
+        twin = getattr(importlib.import_module(function.__module__), name)
+        _redirect(twin, scope[name])
+
+
+def _redirect(function: FunctionType, edited: Callable[..., Any]) -> None:
+    """Change the function object itself, so that every reference to it runs the edit."""
+    cells = ", ".join(function.__code__.co_freevars)
+    scope: dict[str, Any] = {}
+    source = (
+        f"def outer({cells}):\n"
+        f"    def inner(*args, __edited__, **keywords):\n"
+        f"        if 0: ({cells})\n"
+        f"        return __edited__(*args, **keywords)\n"
+        f"    return inner\n"
+    )
+    exec(compile(source, __file__, "exec"), scope)
+    function.__code__ = scope["outer"](*function.__code__.co_freevars).__code__
+    function.__defaults__, function.__kwdefaults__ = None, {"__edited__": edited}

@@ -1,0 +1,125 @@
+"""The terms that a script's files and packages add to the contract."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterable, Set
+from functools import cache
+from pathlib import Path
+
+from hybridsearch.objectives.project import Project, files_below, is_secret
+
+#: Larger data is known by its size and its time of change.
+MAX_HASHED = 256 * 2**20
+
+_INCIDENTAL = re.compile(
+    r"docs?/.*\.(md|rst|txt|html|png|svg)|(.*/)?(README|LICENSE|CHANGELOG)[^/]*|.*\.ipynb"
+    r"|[^/]*\.(md|rst|log)|nohup\.out|slurm-[^/]*\.out|(.*/)?\.gitignore|hybridsearch[^/]*\.toml"
+)
+_IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
+_DRIVER = re.compile(rb"\bStudy\(")
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]
+
+
+def path_digest(path: Path) -> str:
+    status = path.stat()
+    if path.is_dir():
+        rows = [(str(f.relative_to(path)), _stamp(f)) for f in files_below(path) if f.exists()]
+        return digest(repr(rows).encode())
+    if status.st_size > MAX_HASHED:
+        return _stamp(path)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size}@{int(status.st_mtime)}"
+
+
+def platform_terms() -> dict[str, str]:
+    return {
+        "python": ".".join(platform.python_version_tuple()[:2]),
+        "platform": f"{platform.system()} {platform.machine()}",
+    }
+
+
+class ProjectTerms:
+    """Reads each file once, for its digest, its imports, and whether it is beside the point."""
+
+    def __init__(self, project: Project, named: Set[str], aside: Set[Path]) -> None:
+        self._project = project
+        #: Docs, logs and drivers. They are no terms, so trials get them as the line first saw them.
+        self.incidental: set[str] = set()
+        self._digests: dict[str, str] = {}
+        self._imports: set[str] = set()
+        streams = _own_streams()
+        for path, status in project.files.items():
+            file = project.root / path
+            data = file.read_bytes()
+            imports = set(map(bytes.decode, _IMPORT.findall(data))) if file.suffix == ".py" else ()
+            driver = "hybridsearch" in imports and _DRIVER.search(data)
+            stream = (status.st_dev, status.st_ino) in streams
+            if path not in named and (
+                driver or stream or file in aside or _INCIDENTAL.fullmatch(path)
+            ):
+                self.incidental.add(path)
+            elif not is_secret(path):
+                self._digests[path] = digest(data)
+                self._imports.update(imports)
+        self.streams = [p for p, s in project.files.items() if (s.st_dev, s.st_ino) in streams]
+
+    def terms(self) -> dict[str, str]:
+        project = self._project
+        data = {
+            path: path_digest(project.root / path)
+            for path in project.data
+            if not _INCIDENTAL.fullmatch(path)
+        }
+        files = self._digests | project.symlinks | data
+        sites = [
+            site
+            for environment in project.environments
+            for site in (project.root / environment).glob("lib/python*/site-packages")
+        ]
+        packages = _packages(self._imports, sites or map(Path, sys.path))
+        return {f"file {printable(path)}": value for path, value in files.items()} | packages
+
+
+def printable(path: str) -> str:
+    return path.encode(errors="backslashreplace").decode()
+
+
+def _own_streams() -> set[tuple[int, int]]:
+    """The files that this process's output is redirected to."""
+    found = set()
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            status = os.fstat(descriptor)
+            found.add((status.st_dev, status.st_ino))
+    return found
+
+
+def _packages(imports: Set[str], sites: Iterable[Path]) -> dict[str, str]:
+    """The versions of the installed packages that the project imports."""
+    found: dict[str, str] = {}
+    for site in sites if imports else ():
+        for record in site.glob("*.dist-info/RECORD"):
+            name, _, version = record.parent.stem.rpartition("-")
+            if name != "hybridsearch" and not imports.isdisjoint(_modules(record)):
+                found.setdefault(f"package {name}", version)
+    return found
+
+
+@cache
+def _modules(record: Path) -> frozenset[str]:
+    text = record.read_text(encoding="utf-8", errors="replace")
+    return frozenset(re.findall(r"^(\w+)(?:/__init__)?\.py,", text, re.MULTILINE))

@@ -1,0 +1,217 @@
+"""Digests of the code and the data that a Python function reaches."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+import hashlib
+import logging
+import os
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from hybridsearch.objectives.project_terms import digest, path_digest
+
+_ATOMS = (type(None), bool, int, float, complex, str, bytes)
+_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep)
+_MAX_DEPTH = 40
+
+
+def is_own(module_name: str | None) -> bool:
+    """Whether a module is the user's, rather than an installed or a standard one."""
+    module = sys.modules.get(module_name or "")
+    if module is None or module_name == "__main__":
+        return True
+    file = getattr(module, "__file__", None)
+    return bool(file) and not (file.startswith(_LIBRARIES) or "-packages" + os.sep in file)  # type: ignore[union-attr]
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _instructions(code: CodeType) -> list[tuple[str, Any]]:
+    """What a function does, free of its comments, layout, docstring and line numbers."""
+    return [
+        (step.opname, "" if step.opcode in dis.hasjrel else step.argval)
+        for inner in _codes(code)
+        for step in dis.get_instructions(inner)
+        if step.opname not in ("NOP", "EXTENDED_ARG") and not isinstance(step.argval, CodeType)
+    ]
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # Not assigned yet.
+            found[name] = cell.cell_contents
+    return found
+
+
+class Reach:
+    """Terms for the contract: one for each of the user's functions, and each thing they name."""
+
+    def __init__(self, roles: dict[str, Callable[..., Any]], editable: Iterable[FunctionType]):
+        self.terms: dict[str, str] = {}
+        #: The installed modules that were met, and the user's own.
+        self.libraries: set[str] = set()
+        self.own: set[str] = set()
+        self._editable = set(editable)
+        self._visited: set[object] = set()
+        self._open: set[int] = set()
+        for role, function in roles.items():
+            if isinstance(function, FunctionType):
+                self._function(function, f"code of the {role}")
+            else:
+                self._object(role, function)
+        for function in sorted(self._editable, key=lambda function: function.__name__):
+            self._function(function)
+
+    def _object(self, role: str, thing: object) -> None:
+        """Each attribute is a term, so that one which counts calls does not release the data."""
+        if isinstance(thing, functools.partial):
+            parts = {"function": thing.func, **dict(enumerate(thing.args)), **thing.keywords}
+        else:
+            owner = thing.__self__ if isinstance(thing, MethodType) else thing
+            kind = thing.__func__ if isinstance(thing, MethodType) else None
+            parts = {"class": (type(owner), kind), **getattr(owner, "__dict__", {})}
+        for name, value in parts.items():
+            self._data(f"{role}.{name}", value)
+
+    def _function(self, function: FunctionType, term: str | None = None) -> None:
+        if function in self._visited and not term:
+            return
+        self._visited.add(function)
+        self._module(function.__module__)
+        steps = _instructions(function.__code__)
+        if function not in self._editable:
+            code = self._digest([steps, function.__defaults__, function.__kwdefaults__])
+            self._add(term or f"code of {function.__qualname__}", code)
+        named = {name for opname, name in steps if opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        scope = function.__globals__
+        reached = {name: scope[name] for name in sorted(named) if name in scope}
+        attributes = {name for opname, name in steps if opname in ("LOAD_ATTR", "LOAD_METHOD")}
+        for name, value in (reached | closure_of(function)).items():
+            self._data(name, value)
+            if isinstance(value, ModuleType) and is_own(value.__name__):
+                for attribute in sorted(attributes & vars(value).keys()):
+                    self._data(f"{name}.{attribute}", vars(value)[attribute])
+        for opname, value in steps:
+            if opname == "LOAD_CONST":
+                self._file(value)
+            elif opname == "IMPORT_NAME" and value in sys.modules:
+                self._module(value)
+
+    def _add(self, term: str, value: str) -> None:
+        known = self.terms.get(term, value)
+        self.terms[term] = value if known == value else digest((known + value).encode())
+
+    def _data(self, name: str, value: object) -> None:
+        self._add(f"data {name}", self._digest(value))
+        self._file(value)
+
+    def _file(self, value: object) -> None:
+        """A constant that is the path of a file most likely names data."""
+        if isinstance(value, str | Path) and os.path.isfile(value):  # noqa: PTH113 - Never raises.
+            with contextlib.suppress(OSError):
+                self.terms[f"data in the file {value}"] = path_digest(Path(value))
+
+    def _module(self, name: str | None) -> None:
+        if not name or name not in sys.modules:
+            return
+        (self.own if is_own(name) else self.libraries).add(name)
+        package = name.partition(".")[0]
+        version = vars(sys.modules.get(package, sys)).get("__version__")
+        if isinstance(version, str) and package != "hybridsearch" and not is_own(name):
+            self.terms[f"package {package}"] = version
+
+    def _digest(self, value: object) -> str:
+        hasher = hashlib.sha256()
+        self._feed(value, hasher.update)
+        return hasher.hexdigest()[:20]
+
+    def _feed(self, value: Any, put: Callable[[Any], None]) -> None:
+        if type(value) in _ATOMS:
+            put(b"%a," % (value,))
+        elif id(value) not in self._open and len(self._open) < _MAX_DEPTH:
+            self._open.add(id(value))
+            put(b"<%a" % type(value).__qualname__)
+            self._feed_parts(value, put)
+            put(b">")
+            self._open.remove(id(value))
+
+    def _feed_parts(self, value: Any, put: Callable[[Any], None]) -> None:
+        origin = str(type(value).__module__).partition(".")[0]
+        if isinstance(value, ModuleType):
+            self._module(value.__name__)
+            put(value.__name__.encode())
+        elif isinstance(value, FunctionType | type):
+            put(value.__qualname__.encode())
+            self._definition(value)
+        elif isinstance(value, list | tuple):
+            if set(map(type, value)).issubset(_ATOMS):
+                put(b"%a" % (list(value),))
+            else:
+                for item in value:
+                    self._feed(item, put)
+        elif isinstance(value, dict):
+            self._feed([list(value), list(value.values())], put)
+        elif isinstance(value, set | frozenset):
+            self._feed(sorted(map(self._digest, value)), put)
+        elif origin in ("hybridsearch", "optuna") or isinstance(
+            value, logging.Logger | type(os.environ)
+        ):
+            return
+        else:
+            # Arbitrary objects fail in arbitrary ways. Such a one is known by its type alone.
+            with contextlib.suppress(Exception):
+                self._feed_object(value, origin, put)
+
+    def _feed_object(self, value: Any, origin: str, put: Callable[[Any], None]) -> None:
+        self._definition(type(value))
+        if origin == "torch" and hasattr(value, "data_ptr"):  # Its pickle holds an address.
+            value = value.detach().cpu()
+            self._feed((value.float() if value.element_size() == 2 else value).numpy(), put)
+        elif origin == "pandas" and hasattr(value, "columns"):  # Its pickle shows its layout.
+            self._feed([[name, column] for name, column in value.items()], put)
+        elif origin == "pandas" and hasattr(value, "to_numpy"):
+            self._feed(value.to_numpy(), put)
+        elif origin == "numpy" and hasattr(value, "dtype"):
+            put(b"%a" % ((value.dtype, value.shape),))
+            if value.dtype.hasobject:
+                self._feed(value.tolist(), put)
+            else:
+                put(value.reshape(-1).view("u1"))
+        elif origin == "scipy" and hasattr(value, "tocoo"):  # It sorts itself when first used.
+            matrix = value.tocsr().sorted_indices()
+            self._feed([matrix.shape, matrix.data, matrix.indices, matrix.indptr], put)
+        elif hasattr(value, "__wrapped__"):
+            self._feed(value.__wrapped__, put)
+        else:
+            reduced = value.__reduce_ex__(4)
+            self._feed([list(p) if isinstance(p, Iterator) else p for p in reduced], put)
+
+    def _definition(self, value: FunctionType | type) -> None:
+        self._module(value.__module__)
+        if not is_own(value.__module__) or value in self._visited:
+            return
+        if isinstance(value, FunctionType):
+            self._function(value)
+            return
+        self._visited.add(value)
+        for base in value.__bases__:
+            self._definition(base)
+        for name, member in list(vars(value).items()):
+            member = getattr(member, "__func__", None) or getattr(member, "fget", member)
+            if isinstance(member, FunctionType):
+                self._definition(member)
+            elif not name.startswith("_"):
+                self._data(f"{value.__qualname__}.{name}", member)

@@ -1,0 +1,103 @@
+"""SMAC3, with its random forest."""
+
+from __future__ import annotations
+
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import ConfigSpace as cs
+import numpy as np
+from smac import HyperparameterOptimizationFacade as Facade
+from smac import Scenario
+from smac.runhistory import TrialInfo, TrialValue
+
+from hybridsearch.optimizers.cube import Cube
+from hybridsearch.optimizers.protocol import Belief, Observation, Request
+from hybridsearch.space import Choice, Params, Space
+
+INITIAL_DESIGN = 10
+#: A refit takes seconds, so one serves this many trials, as in SMAC itself.
+BATCH = 8
+MAX_MODELLED = 1000
+
+
+class Forest:
+    """Each batch comes from a new SMAC, told the history up to a fixed count."""
+
+    def __init__(self, space: Space, start: Params, seed: int) -> None:
+        self._cube, self._start, self._seed = Cube(space), start, seed
+        self._history: list[Observation] = []
+        self._batch: tuple[int, list[Params]] = (0, [])
+
+    def tell(self, observation: Observation) -> None:
+        self._history.append(observation)
+
+    def ask(self, request: Request) -> Params:
+        count = len(self._history)
+        if count >= INITIAL_DESIGN:
+            count -= (count - INITIAL_DESIGN) % BATCH
+            if self._batch[0] != count:
+                self._batch = count, self._propose(self._history[:count])
+            taken = [o.params for o in self._history[count:]] + list(request.pending)
+            # A steer changes a point before it runs, so a batch is also worked off by count.
+            used = sum(o.seed is not None for o in self._history[count:])
+            for params in self._batch[1][used:]:
+                new = not any(other.items() <= params.items() for other in taken)
+                if new and (request.feasible is None or request.feasible(params)):
+                    return params
+        return self._cube.decode(np.random.default_rng(request.seed).random(self._cube.dimension))
+
+    def belief(self) -> Belief:
+        return self._cube.describe_best(self._history, self._start)
+
+    def _propose(self, history: list[Observation]) -> list[Params]:
+        seed = (self._seed + len(history)) % 2**31
+        space = cs.ConfigurationSpace(seed=seed)
+        for i, range_ in enumerate(self._cube.ranges):
+            if isinstance(range_, Choice):
+                space.add(cs.Categorical(str(i), list(range(len(range_.choices)))))
+            else:
+                space.add(cs.Float(str(i), (0.0, 1.0)))
+        # An infinite cost crashes SMAC.
+        worst = max((o.loss for o in history if o.loss is not None), default=0.0)
+        costs: dict[Any, list[float]] = {}
+        for seen in history[-MAX_MODELLED:]:
+            config = cs.Configuration(space, self._outward(self._start | seen.params))
+            costs.setdefault(config, []).append(worst if seen.loss is None else seen.loss)
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            scenario = Scenario(
+                space, deterministic=True, n_trials=10**6, seed=seed, output_directory=Path(folder)
+            )
+            smac = Facade(
+                scenario,
+                None,
+                initial_design=Facade.get_initial_design(scenario, n_configs=0),
+                acquisition_maximizer=Facade.get_acquisition_maximizer(scenario, challengers=2000),
+                config_selector=Facade.get_config_selector(scenario, retrain_after=BATCH),
+                logging_level=False,
+                overwrite=True,
+            )
+            for config, values in costs.items():
+                smac.tell(TrialInfo(config, seed=0), TrialValue(float(np.mean(values))), save=False)
+            selector = iter(smac.intensifier.config_selector)
+            configs = [config for _, config in zip(range(BATCH), selector, strict=False)]
+        return [self._inward(config) for config in configs]
+
+    def _outward(self, params: Params) -> dict[str, Any]:
+        return {
+            str(i): range_.index(params[name])
+            if isinstance(range_, Choice)
+            else min(max(range_.to_unit(params[name]), 0.0), 1.0)
+            for i, (name, range_) in enumerate(self._cube.space.items())
+        }
+
+    def _inward(self, config: Any) -> Params:
+        return {
+            name: range_.choices[int(config[str(i)])]
+            if isinstance(range_, Choice)
+            else range_.from_unit(float(config[str(i)]))
+            for i, (name, range_) in enumerate(self._cube.space.items())
+        }

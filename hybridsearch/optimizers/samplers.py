@@ -1,0 +1,138 @@
+"""Optuna's samplers as optimisers."""
+
+from __future__ import annotations
+
+import copy
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeGuard
+
+import numpy as np
+import optuna
+from optuna import distributions, samplers
+from optuna.trial import TrialState
+
+from hybridsearch.optimizers.cube import Cube
+from hybridsearch.optimizers.protocol import Belief, Observation, Request
+from hybridsearch.space import Choice, Float, Int, Params, Range, Space
+
+#: These keep no notes on their trials, so their history need not be asked for again.
+_FORGETFUL = (samplers.TPESampler, samplers.RandomSampler, samplers.GPSampler)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        optuna.logging.set_verbosity(level)
+
+
+def _distribution(range_: Range) -> distributions.BaseDistribution:
+    match range_:
+        case Float():
+            return distributions.FloatDistribution(range_.low, range_.high, range_.log, range_.step)
+        case Int(pow2=True):
+            return distributions.IntDistribution(0, int(range_.size) - 1)
+        case Int():
+            return distributions.IntDistribution(range_.low, range_.high, range_.log, range_.step)
+        case Choice():
+            return distributions.CategoricalDistribution(range_.choices)  # type: ignore[arg-type]
+
+
+def _reseed(thing: object, seed: int, depth: int = 0) -> None:
+    """Samplers take a seed only when they are made, so reach for the generators inside."""
+    for name, member in vars(thing).items():
+        if isinstance(member, np.random.RandomState | np.random.Generator):
+            kind = np.random.RandomState if hasattr(member, "randn") else np.random.default_rng
+            setattr(thing, name, kind(seed))
+        elif type(member).__name__ == "LazyRandomState":
+            member.rng.seed(seed)
+        elif isinstance(member, samplers.BaseSampler) and depth < 3:
+            _reseed(member, (seed + 1) % 2**32, depth + 1)
+
+
+class Sampler:
+    """Any Optuna sampler, over a study in memory that mirrors the history."""
+
+    def __init__(self, sampler: samplers.BaseSampler, space: Space, start: Params, seed: int):
+        self._cube, self._start = Cube(space), start
+        self._history: list[Observation] = []
+        self._worst = -math.inf
+        self._sampler = sampler
+        with _quiet():
+            self._distributions = {name: _distribution(range_) for name, range_ in space.items()}
+            self._study = optuna.create_study(sampler=copy.deepcopy(sampler))
+        # Exhaustive samplers stop the study when they are through, which only `optimize` allows.
+        self._study.stop = lambda: None  # type: ignore[method-assign]
+
+    def _outward(self, params: dict[str, Any]) -> dict[str, Any]:
+        return params | {
+            name: (params[name] // range_.low).bit_length() - 1
+            for name, range_ in self._cube.space.items()
+            if name in params and _is_pow2(range_)
+        }
+
+    def _suggest(self, study: optuna.Study, seed: int, names: list[str]) -> optuna.Trial:
+        _reseed(study.sampler, seed)
+        return study.ask({name: self._distributions[name] for name in names})
+
+    def _add(self, study: optuna.Study, params: dict[str, Any], loss: float | None) -> None:
+        used = {name: self._distributions[name] for name in params}
+        state = TrialState.RUNNING if loss is None else TrialState.COMPLETE
+        study.add_trial(
+            optuna.trial.create_trial(params=params, distributions=used, value=loss, state=state)
+        )
+
+    def tell(self, observation: Observation) -> None:
+        self._history.append(observation)
+        if (loss := observation.loss) is not None:
+            self._worst = max(self._worst, loss)
+        elif isinstance(self._sampler, samplers.TPESampler) or math.isinf(self._worst):
+            loss = math.inf  # Samplers learn nothing from a trial that is marked as failed.
+        else:
+            loss = self._worst
+        params = self._outward(observation.params)
+        with _quiet():
+            if observation.seed is not None and not isinstance(self._sampler, _FORGETFUL):
+                # Ask again, so that the sampler leaves its notes on the trial.
+                names = [name for name in self._distributions if name in params]
+                trial = self._suggest(self._study, observation.seed, names)
+                if all(_same(value, params[name]) for name, value in trial.params.items()):
+                    self._study.tell(trial, loss)
+                    return
+                self._study.tell(trial, state=TrialState.FAIL)
+            self._add(self._study, params, loss)
+
+    def ask(self, request: Request) -> Params:
+        with _quiet():
+            # A request must leave no trace, so it is put to a copy. Finished trials never change,
+            # and the copy shares them.
+            shared = {id(trial): trial for trial in self._study.get_trials(deepcopy=False)}
+            study = copy.deepcopy(self._study, shared)
+            for params in request.pending:
+                self._add(study, self._outward(params), None)
+            params = self._suggest(study, request.seed, list(self._distributions)).params
+        return {
+            name: range_.low << params[name] if _is_pow2(range_) else range_.nearest(params[name])
+            for name, range_ in self._cube.space.items()
+        }
+
+    def belief(self) -> Belief:
+        return self._cube.describe_best(self._history, self._start)
+
+
+def _is_pow2(range_: Range) -> TypeGuard[Int]:
+    return isinstance(range_, Int) and range_.pow2
+
+
+def _same(one: object, other: object) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=1e-9)
+    return one == other

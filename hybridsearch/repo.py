@@ -1,0 +1,142 @@
+"""The study's own git repository.
+
+Objects are read and written directly, with no index and no git process, so that no hook,
+filter, signing key or identity of the user's comes into it.
+"""
+
+from __future__ import annotations
+
+import stat
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from io import BytesIO
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from hybridsearch.errors import HybridSearchError, StudyUnavailable
+
+Files: TypeAlias = dict[str, str]
+#: A mode and an object's name.
+Entry: TypeAlias = tuple[int, bytes]
+
+NAME = "repo.git"
+FILE, EXECUTABLE, LINK, FOLDER = 0o100644, 0o100755, 0o120000, 0o040000
+
+
+def git_python() -> Any:
+    try:
+        import git
+    except ImportError as error:
+        raise HybridSearchError("hybridsearch needs git. Install it and try again.") from error
+    return git
+
+
+class Repo:
+    def __init__(self, study: Path) -> None:
+        from gitdb import GitDB
+
+        self.path = study / NAME
+        self._lock = threading.RLock()
+        if not (self.path / "HEAD").exists():
+            git_python().Git()(c="init.defaultRefFormat=files").init(
+                str(self.path), bare=True, template="", object_format="sha1", initial_branch="best"
+            )
+        self._objects = GitDB(str(self.path / "objects"))
+        self._tree = lru_cache(maxsize=256)(self._read_tree)
+
+    def load(self, name: bytes) -> bytes:
+        from gitdb.exc import BadObject
+
+        with self._lock:
+            try:
+                return bytes(self._objects.stream(name).read())
+            except BadObject:
+                raise StudyUnavailable(f"{self.path} has lost the object {name.hex()}.") from None
+
+    def store(self, data: bytes, kind: bytes = b"blob") -> bytes:
+        from gitdb import IStream
+
+        with self._lock:
+            return bytes(self._objects.store(IStream(kind, len(data), BytesIO(data))).binsha)
+
+    def _read_tree(self, name: bytes) -> dict[str, Entry]:
+        entries = git_python().objects.fun.tree_entries_from_data(self.load(name))
+        return {entry: (mode, sha) for sha, mode, entry in entries}
+
+    def _root(self, commit: str) -> bytes:
+        return bytes.fromhex(self.load(bytes.fromhex(commit))[5:45].decode())
+
+    def _write_tree(self, base: bytes | None, changes: Mapping[str, Entry | None]) -> bytes | None:
+        entries = dict(self._tree(base)) if base else {}
+        below: dict[str, dict[str, Entry | None]] = {}
+        for path, entry in changes.items():
+            name, _, rest = path.partition("/")
+            if rest:
+                below.setdefault(name, {})[rest] = entry
+            elif entry:
+                entries[name] = entry
+            else:
+                entries.pop(name, None)
+        for name, inner in below.items():
+            mode, old = entries.pop(name, (0, b""))
+            if new := self._write_tree(old if mode == FOLDER else None, inner):
+                entries[name] = FOLDER, new
+        rows = sorted(
+            (name.encode(errors="surrogateescape"), mode, sha)
+            for name, (mode, sha) in entries.items()
+        )
+        rows.sort(key=lambda row: row[0] + b"/" * (row[1] == FOLDER))
+        data = b"".join(b"%o %s\0%s" % (mode, name, sha) for name, mode, sha in rows)
+        return self.store(data, b"tree") if data else None
+
+    def commit(
+        self, parent: str | None, entries: Mapping[str, Entry | None], message: str, ref: str
+    ) -> str:
+        """Commit the parent's files with these changed, or removed where the entry is None."""
+        tree = self._write_tree(self._root(parent) if parent else None, entries)
+        who = f"hybridsearch <> {int(time.time())} +0000"
+        lines = [f"tree {(tree or self.store(b'', b'tree')).hex()}"]
+        lines += [f"parent {parent}"] if parent else []
+        lines += [f"author {who}", f"committer {who}", "", message.replace("\0", ""), ""]
+        commit = self.store("\n".join(lines).encode(errors="replace"), b"commit").hex()
+        self.point(ref, commit)
+        return commit
+
+    def commit_texts(
+        self, parent: str | None, texts: Mapping[str, str | None], message: str, ref: str
+    ) -> str:
+        entries: dict[str, Entry | None] = {}
+        for path, text in texts.items():
+            mode = ((parent and self.entry(parent, path)) or (FILE,))[0]
+            entries[path] = None if text is None else (mode, self.store(text.encode()))
+        return self.commit(parent, entries, message, ref)
+
+    def point(self, ref: str, commit: str) -> None:
+        path = self.path / "refs" / ref
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = path.with_name(path.name + ".lock")
+        temporary.write_text(commit + "\n")
+        temporary.replace(path)
+
+    def entry(self, commit: str, path: str) -> Entry | None:
+        entry: Entry | None = FOLDER, self._root(commit)
+        for name in path.split("/"):
+            entry = self._tree(entry[1]).get(name) if entry and entry[0] == FOLDER else None
+        return entry
+
+    def texts(self, commit: str, paths: Iterable[str]) -> Files:
+        entries = {path: self.entry(commit, path) for path in paths}
+        return {path: self.load(entry[1]).decode() for path, entry in entries.items() if entry}
+
+    def listing(self, commit: str) -> dict[str, Entry]:
+        found, folders = {}, [("", self._root(commit))]
+        while folders:
+            prefix, tree = folders.pop()
+            for name, (mode, sha) in self._tree(tree).items():
+                if stat.S_ISDIR(mode):
+                    folders.append((f"{prefix}{name}/", sha))
+                else:
+                    found[prefix + name] = mode, sha
+        return found

@@ -1,0 +1,108 @@
+"""The few lines that say how a study went."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from hybridsearch import evidence
+from hybridsearch.advisor.briefing import one_line, show
+from hybridsearch.records import Line, Point
+from hybridsearch.report.text import count, duration, inert
+from hybridsearch.state import State
+
+
+def estimate(point: Point) -> str:
+    if not point.node.noisy:
+        return f"{point.value:.6g}"
+    runs = count(len(point.fresh) or 1, "run")
+    return f"{point.value:.6g} +/- {evidence.margin(point):.2g} (95% interval, {runs})"
+
+
+def summary(state: State) -> str:
+    rows = _results(state) if state.measured else [("Best", "nothing has been measured yet")]
+    outcomes = Counter(t.outcome or "running" for t in state.trials if t.purpose != "holdout")
+    others = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items() if outcome != "measured")
+    spent = f"{count(state.spent, 'trial')} in {duration(state.seconds)}"
+    rows.append(("Spent", spent + (f" ({others})" if others else "")))
+    if state.calls:
+        rows.append(("LLM", _calls(state)))
+    if state.stopped:
+        rows.append(("Stopped", f"{state.stopped.reason}: {one_line(state.stopped.detail, 300)}"))
+    elif state.trials:
+        rows.append(("Stopped", "not yet: it is running, or was cut short"))
+    return inert("\n".join(f"{label:<9} {text}" for label, text in rows))
+
+
+def _results(state: State) -> list[tuple[str, str]]:
+    line = state.line
+    baseline, best = line.baseline, line.best
+    later = f", line {line.number + 1}" if any(other.wins for other in state.lines[:-1]) else ""
+    rows = [
+        ("Metric", f"{line.metric} ({line.direction}{later})"),
+        ("Baseline", estimate(baseline)),
+    ]
+    if best is baseline:
+        rows.append(("Best", "the baseline: nothing was confirmed to beat it"))
+    else:
+        rows.append(("Best", f"{estimate(best)}, a gain of {baseline.loss - best.loss:.3g}"))
+    for node in best.node.lineage[1:]:
+        rows.append(("Edit", f"node {node.number}: {one_line(node.hypothesis, 200)}"))
+    before = baseline.params
+    changes = [
+        f"{name} {show(before[name]) if name in before else '(new)'} -> {show(value)}"
+        for name, value in best.params.items()
+        if name not in before or before[name] != value
+    ]
+    if changes:
+        rows.append(("Tuned", ", ".join(changes)))
+    return rows + _holdout(state) + [("Note", note) for note in _notes(line)]
+
+
+def _holdout(state: State) -> list[tuple[str, str]]:
+    line = state.line
+    before, after = state.held_out(line.baseline), state.held_out(line.best)
+    if not (before and after):
+        failed = [t for p in (line.baseline, line.best) for t in state.holdouts(p) if t.error]
+        return [("Hold-out", f"failed: {one_line(t.error or '', 300)}") for t in failed[-1:]]
+    assert before.value is not None and after.value is not None
+    if before is after:
+        return [("Hold-out", f"{before.value:.6g}")]
+    gain, claimed = (before.value - after.value) * line.sign, line.baseline.loss - line.best.loss
+    if gain <= 0:
+        verdict = "the gain did not hold on held-out data"
+    else:
+        verdict = "the gain held" if gain >= claimed / 2 else "less than half of the gain held"
+    return [("Hold-out", f"{before.value:.6g} -> {after.value:.6g}, one run each: {verdict}")]
+
+
+def _notes(line: Line) -> list[str]:
+    notes, best = [], line.best
+    users = [node for node in line.nodes if node.author == "user"][-1]
+    if users.conclusion and not users.promoted:
+        notes.append(f"your change (node {users.number}) was not kept. {users.conclusion}")
+    if best.node.noisy and best.node.candidates:
+        loss, number = best.node.candidates[0]
+        if best.loss - loss > 3 * evidence.noise(best.node).sd:
+            notes.append(f"trial {number} scored {loss * line.sign:.6g}, but is not confirmed yet")
+    if line.open:
+        notes.append(f"node {line.open[0].number} has no verdict yet; a further run carries on")
+    losses = {loss for point in line.points.values() for loss in point.losses}
+    if len(losses) == 1 and len(line.points) > 3:
+        notes.append("no change moved the metric: check that it depends on what is searched")
+    elif line.root and line.repeats and not best.node.noisy and best is not line.baseline:
+        notes.append(
+            "repeats agreed exactly. If the script fixes its own seed, the win was not tested "
+            "across seeds: have it read HYBRIDSEARCH_SEED"
+        )
+    return notes
+
+
+def _calls(state: State) -> str:
+    calls = state.calls
+    tokens = sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls)
+    parts = [count(len(calls), "call"), duration(sum(call.seconds for call in calls))]
+    parts += [f"{tokens:,} tokens"] * bool(tokens)
+    parts.append("price unknown" if any(c.cost is None for c in calls) else f"${state.cost:.2f}")
+    if errors := [call.error for call in calls if call.error]:
+        parts.append(f"{len(errors)} failed (last: {one_line(errors[-1], 200)})")
+    return ", ".join(parts)

@@ -1,0 +1,160 @@
+"""Feeds a node's history, and what it inherits, to an optimiser. There is no other way in."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from hybridsearch.errors import InvalidInput
+from hybridsearch.events import Steered
+from hybridsearch.optimizers.cube import Cube
+from hybridsearch.optimizers.protocol import Belief, Factory, Observation, Optimizer, Request
+from hybridsearch.records import Line, Node, TrialRecord
+from hybridsearch.space import Params, Space, complete, fits, tunable
+from hybridsearch.state import State
+
+MAX_INHERITED = 150
+
+
+def derive_seed(seed: int, *labels: object) -> int:
+    """A seed that every library accepts, unrelated to those with other labels."""
+    digest = hashlib.blake2b(repr((seed, *labels)).encode(), digest_size=4).digest()
+    return int.from_bytes(digest) >> 1
+
+
+def active_steer(line: Line) -> Steered | None:
+    """A steer wears off, so that bad advice cannot trap the search."""
+    lasts = 8 + 2 * len(line.best.node.space) if line.steer else 0
+    return line.steer if line.tuned - line.steered_at < lasts else None
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@dataclass
+class _Tuner:
+    space: Space
+    cube: Cube
+    optimizer: Optimizer
+    told: int = 0
+
+
+class Search:
+    def __init__(
+        self, name: str, factory: Factory, feasible: Callable[[Params], bool] | None = None
+    ) -> None:
+        self.name, self._factory, self._feasible = name, factory, feasible
+        self._tuners: dict[Node, _Tuner] = {}
+
+    def propose(self, state: State, node: Node, seed: int) -> Params:
+        """The point for the trial with this seed."""
+        fixed = complete(node.space, {})
+        if not tunable(node.space):
+            return fixed
+        # The matrices are small: threads only slow them, and make the last digits vary.
+        with _thread_pools().limit(limits=1):
+            tuner = self._tuner(state, node)
+            cube = tuner.cube
+            running = [t.params for t in state.running.values() if t.node == node.number]
+            pending = [_within(cube.space, p) for p in running if fits(cube.space, p)]
+            steer = active_steer(node.line) if node not in node.line.open else None
+            check = self._feasible and (lambda params: self.allows(node, fixed | params))
+            rng = np.random.default_rng(derive_seed(seed, "steer"))
+            for attempt in range(10_000):
+                if attempt < 20:
+                    request = Request(derive_seed(seed, attempt), pending, steer, check)
+                    params = tuner.optimizer.ask(request)
+                else:
+                    params = cube.decode(rng.random(cube.dimension))
+                if steer and attempt < 1000:
+                    params = _steered(cube, params, steer, rng)
+                if self.allows(node, fixed | params) and (params not in pending or attempt > 40):
+                    return fixed | params
+        raise InvalidInput("`feasible` refused 10,000 points in a row. Narrow the ranges instead.")
+
+    def allows(self, node: Node, params: Params) -> bool:
+        """Whether `feasible` accepts a point. A parameter that an edit dropped keeps its value."""
+        if self._feasible is None:
+            return True
+        earlier = {k: v for n in node.lineage[:-1] if n.anchor for k, v in n.anchor.params.items()}
+        return bool(self._feasible(earlier | params))
+
+    def belief(self, state: State, node: Node) -> Belief | None:
+        if not tunable(node.space):
+            return None
+        with _thread_pools().limit(limits=1):
+            return self._tuner(state, node).optimizer.belief()
+
+    def _tuner(self, state: State, node: Node) -> _Tuner:
+        tuner = self._tuners.get(node)
+        if tuner is None or tuner.space != node.space:
+            space = tunable(node.space)
+            start = complete(space, node.anchor.params if node.anchor else {})
+            optimizer = self._factory(space, start, derive_seed(state.seed, "node", node.number))
+            for observation in _inherited(node, space):
+                optimizer.tell(observation)
+            live = [*node.line.open, node.line.best.node] if node.line.wins else []
+            self._tuners = {n: t for n, t in self._tuners.items() if n in live}
+            tuner = self._tuners[node] = _Tuner(node.space, Cube(space), optimizer)
+        for trial in node.trials[tuner.told :]:
+            if trial.outcome != "broken" and fits(tuner.cube.space, trial.params):
+                tuner.optimizer.tell(self._observation(node, tuner.cube.space, trial))
+        tuner.told = len(node.trials)
+        return tuner
+
+    def _observation(self, node: Node, space: Space, trial: TrialRecord) -> Observation:
+        own = trial.proposer == self.name and trial.repeats is None
+        return Observation(
+            _within(space, trial.params),
+            None if trial.value is None else trial.value * node.line.sign,
+            derive_seed(trial.seed, 0) if own else None,
+            metrics=trial.metrics,
+        )
+
+
+def _within(space: Space, params: Params) -> Params:
+    return {name: space[name].nearest(value) for name, value in params.items() if name in space}
+
+
+def _steered(cube: Cube, params: Params, steer: Steered, rng: np.random.Generator) -> Params:
+    before = cube.encode(params)
+    after = cube.steer(before[None], steer, rng)[0]
+    moved = cube.decode(after)
+    steered = params | {n: moved[n] for i, n in enumerate(cube.names) if before[i] != after[i]}
+    # The trip through the unit cube rounds, and a fixed value has to be exact.
+    exact = {n: r.nearest(steered[n]) for n, r in steer.within.items() if n in steered}
+    return steered | exact
+
+
+def _inherited(node: Node, space: Space) -> list[Observation]:
+    """The ancestors' runs, shifted so that each parent's best meets its child's first run."""
+    if not node.anchor:
+        return []
+    floor, shift = node.anchor.losses[0], 0.0
+    found: list[Observation] = []
+    child = node
+    while (parent := child.parent) and child.anchor and len(found) < MAX_INHERITED:
+        shift += child.anchor.losses[0] - child.parent_loss
+        # A parameter that the parent did not have was, in effect, at its first value.
+        new = {n: v for n, v in node.anchor.params.items() if n not in parent.space}
+        found[:0] = [
+            Observation(
+                _within(space, new | trial.params),
+                None if trial.value is None else max(trial.value * node.line.sign + shift, floor),
+                inherited=True,
+                metrics=trial.metrics,
+            )
+            for trial in parent.trials[: child.inherited]
+            if fits(space, trial.params) and not space.keys().isdisjoint(trial.params)
+        ]
+        child = parent
+    return found[-MAX_INHERITED:]

@@ -1,0 +1,292 @@
+"""The class that people use."""
+
+from __future__ import annotations
+
+import errno
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from hybridsearch import events as ev
+from hybridsearch import optimizers
+from hybridsearch.advisor.models import Agent, Model, resolve
+from hybridsearch.decisions import Stop
+from hybridsearch.errors import InvalidInput, StudyUnavailable
+from hybridsearch.journal import Journal
+from hybridsearch.limits import Limits
+from hybridsearch.objectives.protocol import outputs_path
+from hybridsearch.objectives.script import PathLike, Paths, Script
+from hybridsearch.plateau import Patience
+from hybridsearch.records import ModelCall, Node, Point, TrialRecord
+from hybridsearch.repo import Files, Repo
+from hybridsearch.space import Params, as_value
+from hybridsearch.state import State
+from hybridsearch.trial import Trial, as_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from optuna.samplers import BaseSampler
+
+    from hybridsearch.loop import Loop
+    from hybridsearch.search import Search
+
+Function = Callable[..., Any]
+
+
+class Study:
+    """Opens the study in a folder, or creates it. See docs/reference.md.
+
+    For `direction`, `optimizer` and `seed`, None means the stored value, or for a new study
+    "minimize", "auto" and 0.
+    """
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        direction: ev.Direction | None = None,
+        optimizer: str | BaseSampler | None = None,
+        llm: str | Model | Agent | None = None,
+        seed: int | None = None,
+        instructions: PathLike | None = None,
+    ) -> None:
+        if direction not in (None, *get_args(ev.Direction)):
+            raise InvalidInput(f'`direction` must be "minimize" or "maximize", not {direction!r}.')
+        if seed is not None and type(seed := as_value(seed)) is not int:  # type: ignore[assignment]
+            raise InvalidInput(f"`seed` must be a whole number, not {seed!r}.")
+        name = None if optimizer is None else optimizers.name_of(optimizer)
+        self.llm = resolve(llm)
+        self.instructions = instructions
+        self._direction, self._optimizer, self._seed = direction, optimizer, seed
+        self.path = _folder(path)
+        self._journal = Journal(self.path)
+        self._repo = cache(partial(Repo, self.path))
+        self._loop: Loop | None = None
+        self._asking: Search | None = None
+        self._asked: dict[int, Trial] = {}
+        if not self._journal.exists:
+            self._create(ev.Created(ev.FORMAT, direction or "minimize", name or "auto", seed or 0))
+
+    def _create(self, created: ev.Created) -> None:
+        own = {"lock", ".gitignore", self._journal.path.name, ".DS_Store"}
+        if self.path.is_file() or any(entry.name not in own for entry in self.path.glob("*")):
+            raise InvalidInput(
+                f"{self.path} is not a study, and not an empty folder. Choose another."
+            )
+        self.path.mkdir(parents=True, exist_ok=True)
+        (self.path / ".gitignore").write_text("*\n")
+        with self._journal.writing():
+            if not self._journal.exists:
+                self._journal.record(created)
+
+    @property
+    def _state(self) -> State:
+        return self._journal.state
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with self._journal.writing():
+                yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise StudyUnavailable(
+                f"The study in {self.path} stopped: {error.strerror}. What it recorded "
+                "is safe. Free some space and run it again."
+            ) from error
+
+    def _search(self, feasible: Callable[[Params], bool] | None = None) -> Search:
+        from hybridsearch.search import Search
+
+        state = self._state
+        optimizer = state.optimizer if self._optimizer is None else self._optimizer
+        factory = optimizers.factory(optimizer)
+        name = optimizers.name_of(optimizer)
+        seed = state.seed if self._seed is None else self._seed
+        if (name, seed) != (state.optimizer, state.seed):
+            self._journal.record(ev.Reconfigured(name, seed))
+        return Search(name, factory, feasible)
+
+    def optimize(
+        self,
+        objective: Function | Script,
+        n_trials: int | None = None,
+        timeout: float | None = None,
+        *,
+        target: float | None = None,
+        max_cost: float | None = None,
+        patience: Patience = "auto",
+        min_gain: float = 0.0,
+        limits: Limits | None = None,
+        feasible: Callable[[Params], bool] | None = None,
+        editable: Function | Sequence[Function] = (),
+        gate: Function | None = None,
+        holdout: Function | None = None,
+        trial_timeout: float | None = None,
+        writable: Paths = (),
+        n_jobs: int | None = None,
+        devices: Sequence[int | str] = (),
+        callbacks: Sequence[Callable[[Study, TrialRecord], None]] | None = None,
+        new_line: bool = False,
+        confine: bool = True,
+        progress: bool = True,
+    ) -> None:
+        """Search until a budget is spent or the metric has reached a plateau.
+
+        `n_trials` and `timeout` count this call, and `max_cost` the whole study.
+        """
+        from hybridsearch.call import Call
+
+        if self._loop:
+            raise StudyUnavailable("`optimize` is already running on this study.")
+        call = Call(
+            objective, n_trials, timeout, target, max_cost, patience, min_gain, limits, editable,
+            gate, holdout, trial_timeout, writable, n_jobs, devices, new_line, confine, progress,
+        )  # fmt: skip
+        hooks = [partial(callback, self) for callback in callbacks or ()]
+        with self._writing():
+            search = self._search(feasible)
+            self._loop = call.loop(self, self._journal, self._repo, search, hooks)
+            try:
+                call.run(self._loop)
+            finally:
+                self._loop = self._asking = None
+
+    def stop(self) -> None:
+        """End `optimize` once the running trials have finished."""
+        if not self._loop:
+            raise InvalidInput("`stop` works only while `optimize` runs, as in a callback.")
+        self._loop.halt = Stop("user", "`stop` was called")
+
+    def enqueue_trial(
+        self,
+        params: Mapping[str, Any],
+        user_attrs: Mapping[str, Any] | None = None,
+        skip_if_exists: bool = False,
+    ) -> None:
+        """Run these values next. Enqueued before the first trial, they are the baseline."""
+        values = {name: as_value(value) for name, value in params.items()}
+        with self._writing():
+            known = (entry.params for entry in (*self._state.queue, *self._state.trials))
+            if not (skip_if_exists and any(values.items() <= other.items() for other in known)):
+                self._journal.record(ev.Enqueued(values, "user", as_json(dict(user_attrs or {}))))
+
+    def ask(self) -> Trial:
+        """A trial to run yourself, and then to `tell`."""
+        from hybridsearch.asking import ask
+
+        with self._writing():
+            self._asking = self._asking or self._search()
+            trial = ask(self._journal, self._asking, self.direction)
+        self._asked[trial.number] = trial
+        return trial
+
+    def tell(self, trial: Trial | int, values: object = None, state: object = None) -> TrialRecord:
+        """Report an asked trial's value. NaN, or Optuna's FAIL or PRUNED state, is a failure."""
+        from hybridsearch.asking import tell
+
+        asked = trial if isinstance(trial, Trial) else self._asked.get(trial)
+        if asked is None:
+            raise InvalidInput(
+                f"Trial {trial} is not waiting here. Pass the trial that `ask` gave."
+            )
+        with self._writing():
+            record = tell(self._journal, asked, values, state)
+        self._asked.pop(asked.number, None)
+        return record
+
+    @property
+    def direction(self) -> ev.Direction:
+        return self._direction or self._state.direction
+
+    @property
+    def trials(self) -> list[TrialRecord]:
+        return list(self._state.trials)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self._state.nodes)
+
+    @property
+    def model_calls(self) -> list[ModelCall]:
+        return list(self._state.calls)
+
+    @property
+    def cost(self) -> float:
+        """Dollars spent on model calls with a known price."""
+        return self._state.cost
+
+    @property
+    def stop_reason(self) -> ev.StopReason | None:
+        stopped = self._state.stopped
+        return stopped.reason if stopped else None
+
+    @property
+    def _best(self) -> Point:
+        if not self._state.measured:
+            raise InvalidInput(f"The study in {self.path} has no measured trial yet.")
+        return self._state.line.best
+
+    @property
+    def best_value(self) -> float:
+        """With a noisy metric, the mean of the best point's fresh runs."""
+        return self._best.value
+
+    @property
+    def best_params(self) -> Params:
+        return dict(self._best.params)
+
+    @property
+    def best_trial(self) -> TrialRecord:
+        """The best point's most typical run."""
+        best = self._best
+        return min(best.runs, key=lambda run: abs((run.value or 0.0) - best.value))
+
+    @property
+    def best_node(self) -> Node:
+        return self._best.node
+
+    @property
+    def best_files(self) -> Files:
+        """The text of each edited or tuned file, with the best values written in."""
+        from hybridsearch.versions import files_of
+
+        return files_of(self._repo(), self._best) if self._best.node.code.paths else {}
+
+    @property
+    def best_functions(self) -> dict[str, str]:
+        """The source of each editable function, by name."""
+        return {path.removesuffix(".py"): text for path, text in self.best_files.items()}
+
+    @property
+    def best_outputs(self) -> Path | None:
+        """The folder with the winner's `outputs`."""
+        folder = outputs_path(self.path, self._best.runs[-1].number)
+        return folder if folder.exists() else None
+
+    def summary(self) -> str:
+        from hybridsearch.report.summary import summary
+
+        return summary(self._state)
+
+    def trials_dataframe(self) -> pd.DataFrame:
+        from hybridsearch.report.tables import trials_dataframe
+
+        return trials_dataframe(self._state)
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r}, {len(self._state.trials)} trials)"
+
+
+def _folder(path: PathLike | None) -> Path:
+    if path is not None:
+        return Path(path).expanduser().resolve()
+    Path(".hybridsearch").mkdir(exist_ok=True)
+    return Path(
+        tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=".hybridsearch")
+    ).resolve()

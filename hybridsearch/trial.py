@@ -1,0 +1,182 @@
+"""The object that an objective function is called with."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from hybridsearch.errors import InvalidInput
+from hybridsearch.space import (
+    MAX_PARAMETERS,
+    Choice,
+    Float,
+    Int,
+    Params,
+    Range,
+    Space,
+    Value,
+    as_value,
+    with_default,
+)
+
+T = TypeVar("T")
+
+_NO_DEFAULT: Any = object()
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The values meant for a trial. An objective reveals its ranges only while it runs."""
+
+    number: int
+    seed: int
+    params: Params
+    #: A value that turns out to be missing or out of range is drawn at random.
+    sampled: bool = False
+    #: A person asked for exactly these, so one that is out of range is an error.
+    insisted: tuple[str, ...] = ()
+
+    def value(self, name: str, range_: Range) -> Value:
+        if name not in self.params:
+            if not self.sampled or (self.params and range_.default is not None):
+                return range_.start
+        elif self.params[name] in range_ or not (self.sampled or name in self.insisted):
+            return range_.nearest(self.params[name])
+        elif name in self.insisted:
+            raise InvalidInput(
+                f"The enqueued value {self.params[name]!r} of {name!r} is not one of {range_}."
+            )
+        return range_.from_unit(random.Random(f"{self.seed} {name}").random())
+
+
+def as_number(value: object, source: str = "The objective") -> float:
+    """Accepts what holds one number: NumPy scalars, and arrays and tensors of one element."""
+    single = math.prod(getattr(value, "shape", ())) == 1
+    plain = value.item() if single and hasattr(value, "item") else value
+    if not single or isinstance(plain, str | bytes) or not hasattr(plain, "__float__"):
+        hint = " Is a `return` missing?" if value is None else ""
+        raise InvalidInput(f"{source} must return one number, not {value!r:.200}.{hint}")
+    return float(plain)
+
+
+def as_json(value: object) -> Any:
+    """What the journal records for a user attribute."""
+    if isinstance(value, dict):
+        return {str(as_json(key)): as_json(item) for key, item in value.items()}
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    plain = as_value(value)
+    return plain.encode(errors="replace").decode() if isinstance(plain, str) else plain
+
+
+class Trial:
+    """Optuna's trial, with a `default=` for each parameter and a `seed` for the run."""
+
+    def __init__(self, proposal: Proposal, study: Any = None) -> None:
+        self._proposal = proposal
+        self.study = study
+        self.number = proposal.number
+        self.seed = proposal.seed
+        self.value: float | None = None
+        self.user_attrs: dict[str, Any] = {}
+        self.distributions: Space = {}
+        #: The parameters as the journal records them.
+        self.recorded: Params = {}
+        self._params: dict[str, Any] = {}
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict(self._params)
+
+    def _suggest(self, name: str, make: Callable[[], Range]) -> Any:
+        if name in self._params:
+            return self._params[name]
+        if not isinstance(name, str):
+            raise InvalidInput(f"A parameter's name must be a string, not {name!r}.")
+        if len(self._params) >= MAX_PARAMETERS:
+            raise InvalidInput(f"A trial can have at most {MAX_PARAMETERS} parameters.")
+        try:
+            range_ = make()
+        except InvalidInput as error:
+            raise InvalidInput(f"Parameter {name!r}: {error}") from None
+        value = self._proposal.value(name, range_)
+        self.distributions[name] = range_
+        self.recorded[name] = self._params[name] = value
+        return value
+
+    def suggest_float(
+        self,
+        name: str,
+        low: float,
+        high: float,
+        *,
+        step: float | None = None,
+        log: bool = False,
+        default: float | None = None,
+    ) -> float:
+        return float(self._suggest(name, lambda: Float(low, high, bool(log), step, default)))
+
+    def suggest_int(
+        self,
+        name: str,
+        low: int,
+        high: int,
+        step: int = 1,
+        log: bool = False,
+        *,
+        default: int | None = None,
+    ) -> int:
+        return int(self._suggest(name, lambda: Int(low, high, bool(log), step, default=default)))
+
+    def suggest_categorical(
+        self, name: str, choices: Sequence[T], *, default: T = _NO_DEFAULT
+    ) -> T:
+        if name not in self._params:
+            listed = choices if isinstance(choices, str | set) else list(choices)
+            labels = _labels(listed)
+
+            def make() -> Range:
+                range_ = Choice(listed if isinstance(listed, str | set) else labels)  # type: ignore[arg-type]
+                if default is _NO_DEFAULT:
+                    return range_
+                same = (label for c, label in zip(listed, labels, strict=True) if c is default)
+                return with_default(range_, next(same, as_value(default)))
+
+            label = self._suggest(name, make)
+            self._params[name] = list(listed)[Choice(labels).index(label) or 0]
+        chosen: T = self._params[name]
+        return chosen
+
+    def suggest_uniform(self, name: str, low: float, high: float) -> float:
+        return self.suggest_float(name, low, high)
+
+    def suggest_loguniform(self, name: str, low: float, high: float) -> float:
+        return self.suggest_float(name, low, high, log=True)
+
+    def suggest_discrete_uniform(self, name: str, low: float, high: float, q: float) -> float:
+        return self.suggest_float(name, low, high, step=q)
+
+    def set_user_attr(self, key: str, value: Any) -> None:
+        """Record a value with the trial. Numbers are also secondary metrics."""
+        self.user_attrs[key] = value
+
+    def report(self, value: float, step: int) -> None:
+        """Accepted so that Optuna objectives run unchanged. There is no pruner to tell."""
+
+    def should_prune(self) -> bool:
+        return False
+
+
+def _labels(choices: Any) -> list[Value]:
+    """Distinct objects can have one name, as lambdas do; their position tells them apart."""
+    labels: list[Value] = []
+    for position, choice in enumerate(choices):
+        label = as_value(choice)
+        clash = isinstance(label, str) and not isinstance(choice, str) and label in labels
+        labels.append(f"{label} #{position}" if clash else label)
+    return labels
