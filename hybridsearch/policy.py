@@ -159,7 +159,8 @@ def _scheduled_step(line: Line, rules: Rules) -> Iterator[Decision]:
     stalled = line.tuned_since_record >= stall
     # A model that is down, or has no ideas left, is asked less and less often.
     backoff = 2 ** min(max(line.empty_steps_in_a_row - 2, 0), 4)
-    due = line.tuned_since_step >= (stall if stalled else period) * backoff
+    # The first step comes early, since an edit can make the tuning before it moot.
+    due = line.tuned_since_step >= (stall if stalled or not line.steps else period) * backoff
     if due and line.tuned >= 2 * line.advised:
         yield Consult(stalled)
 

@@ -136,7 +136,7 @@ class Advisor:
         }
         review = Review(objective, files, best.node.code.fingerprint, tried)
         seed = derive_seed(state.seed, "step", len(line.steps), len(state.trials))
-        return Plan(Step(brief, review, best.node.space, seed), best, broken)
+        return Plan(Step(brief, review, best.node.space, len(line.steps), seed), best, broken)
 
     def carry_out(self, plan: Plan) -> Advice | Outage:
         try:

@@ -82,9 +82,9 @@ class AgentDriver:
             if path in before and path in after and before[path] == data:
                 continue
             # Agents keep their own state in dot files.
-            if path not in before and path.startswith(".") and not path.startswith("../"):
-                if not self._objective.may_edit(path):
-                    continue
+            dotted = path not in before and path.startswith(".") and not path.startswith("../")
+            if dotted and not self._objective.may_edit(path):
+                continue
             if data is None:
                 raise Unusable(f"{path!r} is a link or a special file, which an edit cannot make.")
             if not self._objective.may_edit(path) or printable(path) != path:

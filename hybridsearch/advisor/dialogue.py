@@ -26,6 +26,8 @@ class Step:
     brief: Brief
     review: Review
     space: Space
+    #: How many steps came before this one.
+    number: int
     seed: int
 
 

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import importlib.util
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from hybridsearch.advisor.models import DEFAULT_LOCAL, Model, Outage, Query, Reply
 from hybridsearch.errors import InvalidInput
@@ -29,6 +33,20 @@ def _load(name: str) -> tuple[Any, Any]:
         name, dtype=torch.bfloat16 if native else torch.float32, use_safetensors=True
     )
     return tokenizer, model.eval()
+
+
+@contextmanager
+def _idle_cores() -> Iterator[None]:
+    """Threads wait for each other at every layer, so one on a busy core slows all tenfold."""
+    import torch
+
+    usual = torch.get_num_threads()
+    idle = sum(load < 50 for load in psutil.cpu_percent(0.1, percpu=True))
+    torch.set_num_threads(max(1, min(usual, idle)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 class Local:
@@ -74,7 +92,7 @@ class Local:
             else {"do_sample": True, "temperature": 0.7, "top_p": 0.9}
         )
         limit = min(query.max_tokens, room)
-        with torch.random.fork_rng(devices=[]), torch.inference_mode():
+        with _idle_cores(), torch.random.fork_rng(devices=[]), torch.inference_mode():
             torch.default_generator.manual_seed(query.seed)
             tokens = model.generate(
                 **inputs, max_new_tokens=limit, stopping_criteria=[finished], **decoding

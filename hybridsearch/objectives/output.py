@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 from typing import BinaryIO
 
 MAX_LINE = 65_536
@@ -11,11 +12,11 @@ MAX_METRICS = 200
 LOG_HEAD, LOG_TAIL = 262_144, 786_432
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])")
-_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII)
 # One pass in C picks out the few lines that can matter.
 _CANDIDATE = re.compile(rb"^[^\n:M]*+(?:M(?!ETRIC)[^\n:M]*+)*+(?:METRIC|:)[^\n]*+", re.MULTILINE)
-_METRIC = re.compile(r"METRIC\s+([^\s=]+)\s*=\s*(.*)")
-_PAIR = re.compile(r"([\w./@%()\[\]-]+)\s*:\s*(.*)")
+_SETTING = re.compile(r"(?<!\S)([^\s=]++)\s*=\s*")
+_PAIR = re.compile(r"([\w./@%()\[\]-]++)\s*:\s*(.*)")
 
 
 def plain(data: bytes) -> str:
@@ -27,57 +28,46 @@ class Metrics:
 
     def __init__(self, chosen: str) -> None:
         self.chosen = chosen
+        self._chosen_pair = re.compile(rf"({re.escape(chosen)})\s*:\s*(.*)")
         self._partial = b""
-        #: The text of the value and the whole line, from METRIC lines and from `name: number`.
-        self._explicit: dict[str, tuple[str, str]] = {}
-        self._paired: dict[str, tuple[str, str]] = {}
+        #: The text of each metric's value, and the line that it stood on.
+        self._found: dict[str, tuple[str, str]] = {}
 
     def feed(self, chunk: bytes) -> None:
         lines, _, partial = (self._partial + chunk.replace(b"\r", b"\n")).rpartition(b"\n")
         # A line cut short could read as another number, so it is spoilt instead.
         self._partial = partial if len(partial) <= MAX_LINE else b"\0"
         if b":" in lines or b"METRIC" in lines:
-            for line in _CANDIDATE.findall(lines):
-                if len(line) <= MAX_LINE:
-                    self._line(plain(line).strip())
+            for data in _CANDIDATE.findall(lines):
+                line = plain(data).strip() if len(data) <= MAX_LINE else ""
+                for name, text in self._settings(line):
+                    if name in self._found or name == self.chosen or len(self._found) < MAX_METRICS:
+                        self._found[name] = text.strip(), line
 
-    def _line(self, line: str) -> None:
-        if match := _METRIC.fullmatch(line):
-            found = self._explicit
-        elif line.startswith(self.chosen + ":"):
-            text = line[len(self.chosen) + 1 :].strip()
+    def _settings(self, line: str) -> Iterable[tuple[str, str]]:
+        if line.startswith(("METRIC ", "METRIC\t")):
+            _, *parts = _SETTING.split(line[6:])
+            return zip(parts[::2], parts[1::2], strict=True)
+        if match := self._chosen_pair.fullmatch(line):
             # A sentence that merely starts with the name is other output.
-            if len(text.split()) == 1:
-                self._paired[self.chosen] = text, line
-            return
-        elif (match := _PAIR.fullmatch(line)) and _NUMBER.fullmatch(match[2]):
-            found = self._paired
+            is_value = len(match[2].split()) == 1 or _NUMBER.match(match[2])
         else:
-            return
-        name = match[1]
-        if name in found or name == self.chosen or len(found) < MAX_METRICS:
-            found[name] = match[2], line
-        if name == self.chosen and found is self._explicit:
-            self._paired.pop(name, None)
-
-    def _latest(self) -> dict[str, tuple[str, str]]:
-        self.feed(b"\n")
-        latest = self._paired | self._explicit
-        return latest | {name: self._paired[name] for name in self._paired.keys() & {self.chosen}}
+            is_value = (match := _PAIR.fullmatch(line)) and _NUMBER.fullmatch(match[2])
+        return [(match[1], match[2])] if match and is_value else []
 
     def values(self) -> dict[str, float]:
-        numbers = {
-            n: float(text) for n, (text, _) in self._latest().items() if _NUMBER.fullmatch(text)
-        }
-        return {name: value for name, value in numbers.items() if math.isfinite(value)}
+        """Call this once the output has ended."""
+        self.feed(b"\n")
+        texts = {name: text for name, (text, _) in self._found.items() if _NUMBER.fullmatch(text)}
+        return {name: float(text) for name, text in texts.items() if math.isfinite(float(text))}
 
     def complaint(self) -> str | None:
         """Why there is no measurement, if there is none."""
         if self.chosen in self.values():
             return None
-        if found := self._latest().get(self.chosen):
+        if found := self._found.get(self.chosen):
             return f"The last value of {self.chosen} is not a finite number: {found[1][:200]!r}"
-        names = ", ".join(list(self._latest())[:20])
+        names = ", ".join(list(self._found)[:20])
         return (
             f"The run did not report {self.chosen}. "
             + (f"It reported: {names}." if names else "It reported no metric at all.")

@@ -131,7 +131,7 @@ class Reach:
         package = name.partition(".")[0]
         version = vars(sys.modules.get(package, sys)).get("__version__")
         if isinstance(version, str) and package != "hybridsearch" and not is_own(name):
-            self.terms[f"package {package}"] = version
+            self.terms[f"package {package}"] = f"{version:s}"[:100]
 
     def _digest(self, value: object) -> str:
         hasher = hashlib.sha256()

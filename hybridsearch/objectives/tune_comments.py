@@ -28,7 +28,7 @@ _VALUE = re.compile(
     rf"(?P<value>{_STRING}|[^\"'#;]+?)(?:(?<=[\d.])(?:[fFuUlL]{{1,3}}|_?[fiu](?:32|64|size)))?"
     r"\s*[;,]?\s*(?:(?:\#|//|/\*|--\s|%\s|!\s).*)?"
 )
-_INTERVAL = re.compile(r"(.+?)\.\.(?!\.)\s*(.+?)(?:[\s,]+(log|pow2|step\s+(\S+)))?")
+_INTERVAL = re.compile(r"(.+?)\.\.\s*(.+?)(?:[\s,]+(log|pow2|step\s+(\S+)))?")
 _ITEM = re.compile(rf"\s*({_STRING}|\([^()]*\)|\[[^\[\]]*\]|[^,\"'()\[\]]+?)\s*(?:,\s*|$)")
 _REMARK = re.compile(rf"((?:{_STRING}|.)*?)(?:\s+(?:\#|//|--\s).*|\s*\*/.*|\s*)")
 _WORDS: dict[str, Value] = {"true": True, "false": False, "null": None, "nil": None}
@@ -45,7 +45,7 @@ def tuned_slots(path: str, text: str) -> list[Slot]:
         mark = _MARK.search(line, column)
         if mark and not _is_prose(line[: mark.start()], comments is not None):
             try:
-                slots.append(_slot(line.rstrip("\r\n"), mark, number, offset))
+                slots.append(_slot(line.rstrip("\r\n"), mark, number, offset, path))
             except InvalidInput as error:
                 raise InvalidInput(f"{path}, line {number}: {error}") from None
         offset += len(line)
@@ -70,11 +70,13 @@ def _python_comments(text: str) -> dict[int, int] | None:
     return None
 
 
-def _slot(line: str, mark: re.Match[str], number: int, offset: int) -> Slot:
+def _slot(line: str, mark: re.Match[str], number: int, offset: int, path: str) -> Slot:
     if len(line) > MAX_LINE:
         raise InvalidInput(f"a line with `tune:` can have at most {MAX_LINE} characters.")
     code = line[: mark.start()]
-    left = _DEFINE.match(code) or _GO.match(code) or _ASSIGNMENT.match(code)
+    left = (
+        _DEFINE.match(code) or (path.endswith(".go") and _GO.match(code)) or _ASSIGNMENT.match(code)
+    )
     right = left and _VALUE.fullmatch(code, left.end())
     if not left or not right:
         raise InvalidInput(
@@ -84,6 +86,9 @@ def _slot(line: str, mark: re.Match[str], number: int, offset: int) -> Slot:
     present = _literal(right["value"])
     remark = _REMARK.fullmatch(line[mark.end() :].strip())
     range_, spellings = _range(remark[1] if remark else "", present)
+    if right["value"][0] in "\"'":  # The choices of a string may be listed without their quotes.
+        bare = {repr(text) for text in spellings.values()}
+        spellings = {value: text for value, text in spellings.items() if value not in bare}
     if present not in range_:
         raise InvalidInput(f"{left['name']} is {right['value']}, which is not one of {range_}.")
     start, end = (offset + position for position in right.span("value"))
@@ -97,7 +102,7 @@ def _literal(text: str) -> Value:
         # In `A = 1, 2` there is no telling which value is meant.
         if "," not in text or text[0] in "([\"'":
             return evaluate(ast.parse(text, mode="eval").body)
-    if re.fullmatch(r"[^\W\d][\w.:/+-]*", text):
+    if re.fullmatch(r"-*[^\W\d][\w.:/+=-]*", text):
         return _WORDS.get(text, text)
     raise InvalidInput(f"cannot read {text!r} as one number, string or name.")
 
@@ -116,7 +121,7 @@ def _range(spec: str, present: Value) -> tuple[Range, dict[str, str]]:
 
 
 def _interval(spec: str, present: Value) -> Range:
-    match = _INTERVAL.fullmatch(spec)
+    match = None if "..." in spec else _INTERVAL.fullmatch(spec)  # Is `1...9` 1. to .9?
     try:
         numbers = [_literal(part) for part in match.group(1, 2, 4) if part] if match else []
     except InvalidInput:

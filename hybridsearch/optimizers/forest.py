@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import ConfigSpace as cs
+import joblib
 import numpy as np
 from smac import HyperparameterOptimizationFacade as Facade
 from smac import Scenario
@@ -66,7 +67,12 @@ class Forest:
         for seen in history[-MAX_MODELLED:]:
             config = cs.Configuration(space, self._outward(self._start | seen.params))
             costs.setdefault(config, []).append(worst if seen.loss is None else seen.loss)
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            warnings.catch_warnings(),
+            # Ten small trees are quicker than the worker processes that SMAC would start for them.
+            joblib.parallel_config(backend="sequential"),
+        ):
             warnings.simplefilter("ignore")
             scenario = Scenario(
                 space, deterministic=True, n_trials=10**6, seed=seed, output_directory=Path(folder)
@@ -74,7 +80,10 @@ class Forest:
             smac = Facade(
                 scenario,
                 None,
-                initial_design=Facade.get_initial_design(scenario, n_configs=0),
+                # A design of one known point: an empty one is warned about.
+                initial_design=Facade.get_initial_design(
+                    scenario, n_configs=0, additional_configs=list(costs)[:1]
+                ),
                 acquisition_maximizer=Facade.get_acquisition_maximizer(scenario, challengers=2000),
                 config_selector=Facade.get_config_selector(scenario, retrain_after=BATCH),
                 logging_level=False,

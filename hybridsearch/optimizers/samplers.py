@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 import warnings
 from collections.abc import Iterator
@@ -46,16 +47,29 @@ def _distribution(range_: Range) -> distributions.BaseDistribution:
             return distributions.CategoricalDistribution(range_.choices)  # type: ignore[arg-type]
 
 
-def _reseed(thing: object, seed: int, depth: int = 0) -> None:
+def _members(sampler: object) -> Iterator[tuple[object, str, Any]]:
+    """The attributes of a sampler, and of the samplers that it wraps."""
+    for name, member in list(vars(sampler).items()):
+        yield sampler, name, member
+        if isinstance(member, samplers.BaseSampler):
+            yield from _members(member)
+
+
+def _reseed(sampler: object, seed: int) -> None:
     """Samplers take a seed only when they are made, so reach for the generators inside."""
-    for name, member in vars(thing).items():
-        if isinstance(member, np.random.RandomState | np.random.Generator):
-            kind = np.random.RandomState if hasattr(member, "randn") else np.random.default_rng
-            setattr(thing, name, kind(seed))
+    seeds = itertools.count(seed)
+    for owner, name, member in _members(sampler):
+        if isinstance(member, np.random.RandomState):
+            member.seed(next(seeds))
+        elif isinstance(member, np.random.Generator):
+            setattr(owner, name, np.random.default_rng(next(seeds)))
         elif type(member).__name__ == "LazyRandomState":
-            member.rng.seed(seed)
-        elif isinstance(member, samplers.BaseSampler) and depth < 3:
-            _reseed(member, (seed + 1) % 2**32, depth + 1)
+            member.rng.seed(next(seeds))
+
+
+def _locks(sampler: object) -> dict[int, Any]:
+    """A lock cannot be copied, so copies share it."""
+    return {id(member): member for _, _, member in _members(sampler) if hasattr(member, "acquire")}
 
 
 class Sampler:
@@ -68,7 +82,7 @@ class Sampler:
         self._sampler = sampler
         with _quiet():
             self._distributions = {name: _distribution(range_) for name, range_ in space.items()}
-            self._study = optuna.create_study(sampler=copy.deepcopy(sampler))
+            self._study = optuna.create_study(sampler=copy.deepcopy(sampler, _locks(sampler)))
         # Exhaustive samplers stop the study when they are through, which only `optimize` allows.
         self._study.stop = lambda: None  # type: ignore[method-assign]
 
@@ -115,7 +129,7 @@ class Sampler:
             # A request must leave no trace, so it is put to a copy. Finished trials never change,
             # and the copy shares them.
             shared = {id(trial): trial for trial in self._study.get_trials(deepcopy=False)}
-            study = copy.deepcopy(self._study, shared)
+            study = copy.deepcopy(self._study, shared | _locks(self._sampler))
             for params in request.pending:
                 self._add(study, self._outward(params), None)
             params = self._suggest(study, request.seed, list(self._distributions)).params

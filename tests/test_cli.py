@@ -1,0 +1,129 @@
+"""The command line, its settings file, and `apply`."""
+
+import json
+import subprocess
+
+import pytest
+
+from hybridsearch import cli
+from tests.kit import GOOD, MODEL, PYTHON, git
+
+SETTINGS = f"""\
+[study]
+optimizer = "random"
+
+[script]
+command = {json.dumps(PYTHON + " score.py")}
+metric = "loss"
+editable = ["model.py"]
+
+[optimize]
+n_trials = 30
+"""
+
+
+@pytest.fixture
+def call(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.root)
+    project.write({"hybridsearch.toml": SETTINGS})
+
+    def run(*arguments, status=0):
+        assert cli.main(arguments) == status
+        captured = capsys.readouterr()
+        return captured.err if status else captured.out
+
+    return run
+
+
+@pytest.fixture
+def finished(call, project, server):
+    llm = f'[study]\nllm = {{ name = "scripted", base_url = "{server.url}" }}'
+    project.write({"hybridsearch.toml": SETTINGS.replace("[study]", llm)})
+    git(project.root, "init")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-m", "First")
+    server.replies, server.hypothesis = [GOOD], "Use five; $(touch pwned)"
+    call("run")
+
+
+def test_budgets_are_totals(call):
+    call("run", "--n-trials", "5")
+    call("run")
+    call("run")
+    assert "30 trials" in call("status")
+    assert call("log").count("search") >= 25
+    assert call("log", "--trial", "0") == "METRIC loss=19.0\n"
+
+
+@pytest.mark.usefixtures("finished")
+def test_status_diff_and_apply(call, project):
+    status = call("status", ".hybridsearch/study")
+    assert all(part in status for part in ("Baseline  19", "Use five", "X 4 ->", "trials:"))
+    subprocess.run(["git", "apply", "-"], input=call("diff").encode(), check=True)
+    patched = project.read("model.py")
+    assert "+ 5" in patched
+    git(project.root, "checkout", "model.py")
+    assert call("apply") == "Wrote model.py.\n"
+    assert project.read("model.py") == patched
+    assert call("apply") == "No file needs to change.\n"
+    call("run", "--n-trials", "32")
+    assert "Node 2" not in call("log")
+
+
+@pytest.mark.usefixtures("finished")
+def test_apply_never_overwrites_work(call, project):
+    project.write({"model.py": MODEL + "# Mine.\n", "staged.txt": "x"})
+    git(project.root, "add", "staged.txt")
+    assert "model.py has changed since" in call("apply", status=1)
+    git(project.root, "config", "commit.gpgsign", "true")
+    status = git(project.root, "status", "--porcelain", "--branch")
+    call("apply", "--branch", "better")
+    subjects = git(project.root, "log", "--format=%s", "better").splitlines()
+    assert subjects[-3:] == ["Use five; $(touch pwned)", "Tune the parameters", "First"]
+    assert git(project.root, "diff", "--name-only", "HEAD", "better") == "model.py\n"
+    assert "+ 5" in git(project.root, "show", "better:model.py")
+    assert git(project.root, "status", "--porcelain", "--branch") == status
+    assert project.read("model.py") == MODEL + "# Mine.\n"
+    assert "Cannot make the branch" in call("apply", "--branch", "better", status=1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("n_trials", "n_trails", "line 10: unknown setting `n_trails`. Did you mean `n_trials`?"),
+        ("n_trials = 30", 'n_trials = "30"', "line 10: `n_trials`: Expected `int"),
+        ("n_trials = 30", "n_trials = -3", "line 10: `n_trials` must be"),
+        ('"random"', '"rando"', "line 2: Unknown optimizer"),
+        ("[study]\n", "", "line 1: `optimizer` belongs under [study]"),
+        ('metric = "loss"\n', "", "line 4: [script] needs `metric`"),
+        ('"loss"', "loss", "line 6"),
+        ('"model.py"', '"modl.py"', "line 7: `editable` names modl.py"),
+        ("\n[optimize]", "space.X = { low = 9, high = 1 }\n[optimize]", "line 8: X: The bounds"),
+    ],
+)
+def test_a_bad_setting_names_its_line(call, project, old, new, message):
+    project.write({"hybridsearch.toml": SETTINGS.replace(old, new)})
+    error = call("run", status=1)
+    assert error.startswith("hybridsearch: hybridsearch.toml")
+    assert message in error
+    assert error.count("\n") == 1
+
+
+def test_settings_saved_on_windows(call, project):
+    project.write({"hybridsearch.toml": SETTINGS.replace("\n", "\r\n").encode("utf-8-sig")})
+    call("run", "--n-trials", "3")
+    project.write({"hybridsearch.toml": SETTINGS.encode("utf-16")})
+    assert "Save it as UTF-8" in call("run", status=1)
+
+
+def test_a_new_line(call, project):
+    call("run", "--n-trials", "3")
+    project.write({"data.csv": "1"})
+    assert "--new-line" in call("run", status=1)
+    call("run", "--new-line", "--n-trials", "6")
+    assert "line 2" in call("status")
+
+
+def test_reading_creates_no_study(call, project):
+    assert "There is no study" in call("status", status=1)
+    assert not (project.root / ".hybridsearch").exists()

@@ -1,0 +1,110 @@
+"""Wins exceed the noise, and the plateau stop knows it."""
+
+import random
+
+import pytest
+
+import hybridsearch as hs
+from tests.kit import edit
+
+
+def noise(trial, sd=1.0):
+    return random.Random(trial.seed).gauss(0, sd)
+
+
+def test_a_deterministic_objective_is_repeated_once(open_study):
+    study = open_study()
+    study.optimize(lambda trial: (trial.suggest_float("x", -5, 5) - 2) ** 2, 30)
+    assert [t.purpose for t in study.trials[:3]] == ["baseline", "baseline", "search"]
+    assert sum(t.purpose == "confirmation" for t in study.trials) <= 2
+    assert study.best_value == min(t.value for t in study.trials) == study.best_trial.value
+
+
+def test_flat_noise_is_no_gain(open_study):
+    claimed = 0
+    for seed in range(20):
+        study = open_study(f"s{seed}", seed=seed)
+        study.optimize(lambda t: 0 * t.suggest_float("x", 0, 1) + noise(t), 100, patience=None)
+        claimed += study.best_params != {"x": 0.5}
+    assert claimed <= 2
+
+
+def test_the_best_is_a_mean_of_fresh_runs(open_study):
+    study = open_study()
+    study.optimize(lambda t: 10 * t.suggest_float("x", 0, 1) + noise(t, 0.5), 60, patience=None)
+    runs = [t for t in study.trials if t.params == study.best_params]
+    assert study.best_params["x"] < 0.2
+    assert len({t.seed for t in runs}) == len(runs) > 1
+    assert study.best_value == pytest.approx(sum(t.value for t in runs[1:]) / len(runs[1:]))
+
+
+def test_noise_that_the_baseline_hides_is_found(open_study):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1, default=1)
+        return 5.0 if x == 1 else noise(trial)
+
+    study = open_study()
+    study.optimize(objective, 60, patience=None)
+    assert study.best_value > min(t.value for t in study.trials)
+    assert "+/-" in study.summary()
+
+
+def test_a_noisy_baseline_does_not_hide_small_gains(open_study):
+    def objective(trial):
+        value = 10 ** trial.suggest_float("x", -3, 3, default=3)
+        return value * (1 + noise(trial, 0.05))
+
+    study = open_study()
+    study.optimize(objective, 150, patience=None)
+    assert study.best_value < 0.01
+
+
+def test_min_gain(open_study):
+    study = open_study()
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 20, min_gain=0.6)
+    assert study.best_params == {"x": 0.5}
+
+
+def test_v1_edits_without_effect_are_not_promoted(open_study, project, server):
+    scorer = (
+        "import os, random\nprint('loss:', random.Random(os.environ['HYBRIDSEARCH_SEED']).gauss())"
+    )
+    project.write({"model.py": "pass\n", "score.py": scorer})
+    study = open_study(llm=server.model(*(edit("pass", f"A = {i}") for i in range(30))))
+    study.optimize(project.script(), 200, patience=None)
+    assert len(study.nodes) == 31
+    assert not any(node.promoted for node in study.nodes)
+    assert len(study.trials) < 2.5 * 30
+
+
+def test_v7_the_plateau_stop_waits_out_slow_gains(open_study):
+    def objective(trial):
+        trial.suggest_float("x", 0, 1)
+        return -0.01 * min(trial.number, 300) + noise(trial, 0.1)
+
+    study = open_study()
+    study.optimize(objective, 2000)
+    assert study.stop_reason == "plateau"
+    assert 300 < len(study.trials) < 700
+    assert "no confirmed gain above" in study.summary()
+
+
+def test_patience_is_a_count_of_trials(open_study):
+    study = open_study()
+    study.optimize(lambda trial: 0 * trial.suggest_float("x", 0, 1), 100, patience=12)
+    assert (study.stop_reason, len(study.trials)) == ("plateau", 13)
+    study.optimize(lambda trial: 0 * trial.suggest_float("x", 0, 1), 50, patience=None)
+    assert (study.stop_reason, len(study.trials)) == ("trials", 63)
+
+
+def test_v10_a_run_of_failures_stops_with_the_cause(open_study):
+    def objective(trial):
+        if trial.suggest_float("x", 0, 1) != 0.5:
+            raise hs.Infeasible("too hot")
+        return 1.0
+
+    study = open_study()
+    study.optimize(objective, 500)
+    assert study.stop_reason == "failures"
+    assert len(study.trials) < 40
+    assert "too hot" in study.summary()

@@ -1,0 +1,186 @@
+"""Metric lines, tune comments, constants and edits."""
+
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hybridsearch as hs
+from hybridsearch.advisor.edits import Unusable, apply_edit
+from hybridsearch.objectives.output import Metrics
+from hybridsearch.objectives.script_parameters import ScriptParameters
+from tests.kit import edit
+
+
+def read(data, name="loss", size=1 << 20):
+    metrics = Metrics(name)
+    for start in range(0, len(data), size):
+        metrics.feed(data[start : start + size])
+    return metrics
+
+
+@pytest.mark.parametrize("size", [1, 7, 1 << 20])
+@pytest.mark.parametrize(
+    ("data", "name", "value"),
+    [
+        (b"METRIC loss=0\n", "loss", 0),
+        (b"METRIC loss=-1e-3", "loss", -0.001),
+        (b"METRIC val/loss=.5\r\n", "val/loss", 0.5),
+        (b"\x1b[1;32mMETRIC loss=\x1b[0m2\x1b[0m\n", "loss", 2),
+        (b" 99%|###|\rMETRIC loss=3\n", "loss", 3),
+        (b"---\nval_bpb:          0.997900\nsteps: 9\n", "val_bpb", 0.9979),
+        (b"\xef\xbb\xbftest error : 4\n", "test error", 4),
+        (b"METRIC loss=9\nloss: 8\nMETRIC loss=7\nstep 5 loss: 1\n", "loss", 7),
+        (b"METRIC loss=nan\nloss: 8\nloss: is what we track\n", "loss", 8),
+        (b"METRIC loss=1.5 memory=200\n", "memory", 200),
+    ],
+)
+def test_m1_m3_metric_lines(data, name, value, size):
+    assert read(data, name, size).values()[name] == value
+
+
+@pytest.mark.parametrize("form", ["METRIC loss={}", "loss: {}"])
+@pytest.mark.parametrize("text", ["nan", "inf", "12ms", "12 ms", "1,234", "1e999", "1_0"])
+def test_m2_no_measurement(form, text):
+    metrics = read(f"METRIC loss=1\n{form.format(text)}\n".encode())
+    assert "loss" not in metrics.values()
+    assert form.format(text) in metrics.complaint()
+
+
+@given(st.binary(), st.floats(allow_nan=False, allow_infinity=False), st.integers(1, 50))
+def test_any_output_before_a_metric_line_is_harmless(junk, value, size):
+    assert read(junk + b"\nMETRIC loss=%a\n" % value, size=size).values()["loss"] == value
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "range_", "value", "code"),
+    [
+        ("a.py", "A = 0.04   # tune: 0.005..0.2 log", "0.005..0.2 log", 1e-2, "A = 0.01   "),
+        ("a.py", "A: int = 8  # tune: 4..24  # layers", "4..24", 5, "A: int = 5  "),
+        ("a.py", "A = 2**19 # tune: 2**16..2**21 pow2", "65536..2097152 pow2", 65536, "A = 65536 "),
+        ("a.py", 'A = "S#"  # tune: "S#", "a, b"', "'S#', 'a, b'", "a, b", 'A = "a, b"  '),
+        ("a.py", "A = 0  # decay  # tune: -1..0.5", "-1.0..0.5", -0.5, "A = -0.5  # decay  "),
+        ("a.py", "A = 'x'  # tune: x, y", "'x', 'y'", "y", "A = 'y'  "),
+        ("a.py", "A = None  #tune: 5, None", "None, 5", 5, "A = 5  "),
+        ("a.py", "A = 500  # Tune: 1e2 .. 1e4 log", "100..10000 log", 101, "A = 101  "),
+        ("a.py", "A = (1, 2)  # tune: (1, 2), (3,)", "(1, 2), (3,)", (3,), "A = (3,)  "),
+        ("a.py", "    A=3,  # tune: 1..9 step 2", "1..9 step 2", 5, "    A=5,  "),
+        ("a.py", "    'A': 3,  # tune: 1..9", "1..9", 5, "    'A': 5,  "),
+        ("a.c", "#define A 64 // tune: 8..256 pow2", "8..256 pow2", 8, "#define A 8 "),
+        ("a.c", "const float A = .5f; /* tune: 0..1 */", "0.0..1.0", 1.0, "const float A = 1.0f; "),
+        ("a.rs", "const A: bool = true; // tune: true, false", "True, False", False,
+         "const A: bool = false; "),
+        ("a.go", "var A int = 3 // tune: 1..9", "1..9", 4, "var A int = 4 "),
+        ("a.R", "A <- 3 # tune: 1..9", "1..9", 4, "A <- 4 "),
+        ("a.lua", "local A = 3 -- tune: 1..9", "1..9", 4, "local A = 4 "),
+        ("a.sh", "export A=adam # tune: adam, sgd", "'adam', 'sgd'", "sgd", "export A=sgd "),
+        ("a.mk", "A = -O2 # tune: -O2, -O3", "'-O2', '-O3'", "-O3", "A = -O3 "),
+        ("a.yaml", "  A: 0.1  # tune: 1e-6..1 log", "1e-06..1.0 log", 1e-5, "  A: 1.0e-05  "),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize(("before", "after"), [("", "\n"), ("\ufeff", ""), ("\r\n", "\r\n")])
+def test_tune_comments_change_only_the_value(path, line, range_, value, code, before, after):
+    parameters, files = ScriptParameters("", {}), {path: before + line + after}
+    space = parameters.space(files)
+    assert {name: str(found) for name, found in space.items()} == {"A": range_}
+    assert parameters.render(files, {"A": space["A"].start}) == files
+    written = parameters.render(files, {"A": value})
+    assert written[path].startswith(before + code)
+    assert line.endswith(written[path].removeprefix(before + code).removesuffix(after))
+    assert parameters.space(written)["A"].start == value
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("A = 5  # tune: 9..1", "reversed"),
+        ("A = 5  # tune: 1-9", "cannot read the range"),
+        ("A = 5  # tune: 1...9", "cannot read the range"),
+        ("A = 5  # tune: 1..9 lgo", "cannot read the range"),
+        ("A = 5  # tune:", "cannot read the range"),
+        ("A = 5  # tune: 0..9 log", "above 0"),
+        ("A = 50  # tune: 1..9", "A is 50, which is not one of 1..9"),
+        ("A = 3  # tune: 2..8 pow2", "not one of"),
+        ("A = f(2)  # tune: 1..9", "cannot read 'f"),
+        ("A, B = 1, 2  # tune: 1..9", "cannot read"),
+        ("A = 9**9**9  # tune: 1..9", "cannot read"),
+        ("# tune: 1..9", "must follow a constant"),
+        ("Z = 2  # tune: 1..9", "already a parameter"),
+    ],
+)
+def test_a_malformed_tune_comment_names_its_line(line, message):
+    with pytest.raises(hs.InvalidInput, match=f"a.py, line 2: .*{message}"):
+        ScriptParameters("", {}).space({"a.py": f"Z = 1  # tune: 0..2\n{line}\n"})
+
+
+def test_strings_and_dead_code_tune_nothing():
+    python = '"""\nA = 1  # tune: 1..2\n"""\n# B = 1  # tune: 1..2\nC = "# tune: x"\n'
+    c = '// int D = 1; // tune: 1..2\nputs("// tune: x");\n'
+    assert ScriptParameters("", {}).space({"a.py": python, "a.c": c}) == {}
+
+
+def test_space_names_constants_and_placeholders():
+    space = {
+        "BETAS[1]": hs.Float(0.5, 1),
+        "N": hs.Int(2, 64, pow2=True),
+        "word": hs.Choice(["a b; $(date)"]),
+    }
+    command = "run {word} '{word}' ${word} {other}"
+    parameters = ScriptParameters(command, space)
+    files = {"a.py": "é = 'é'; BETAS = (0.8, 0.95)  # Adam\r\nN: int = 2**3\r\nM = N\r\n"}
+    assert [r.start for r in parameters.space(files).values()] == ["a b; $(date)", 0.95, 8]
+    params = {"BETAS[1]": 0.5, "N": 4, "word": "a b; $(date)"}
+    assert parameters.render(files, params) == {
+        "a.py": "é = 'é'; BETAS = (0.8, 0.5)  # Adam\r\nN: int = 4\r\nM = N\r\n"
+    }
+    assert parameters.fill(command, params) == "run 'a b; $(date)' 'a b; $(date)' ${word} {other}"
+
+
+PIECES = ["A", "=", " ", "#", "tune:", "..", "1", "-", "*", "'", '"', ",", "(", "\n", "log", "e9"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from(["a.py", "a.c"]))
+def test_any_tune_comment_parses_or_gets_a_message(pieces, path):
+    with contextlib.suppress(hs.InvalidInput):
+        space = ScriptParameters("", {}).space({path: "A = 1 # tune: " + "".join(pieces)})
+        assert space["A"].start == 1
+
+
+FILES = {"a.py": "x = 1\r\ny = 2\r\ny = 2\r\n", "b.py": "z = 3\n"}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        edit("x = 1", "x = 5", "a.py"),
+        "Here you go.\n\n**a.py**\n```python\n" + edit("x = 1", "x = 5", "") + "```\nDone.",
+        "```\n" + edit("x = 1  ", "x = 5", "a.py") + "```",
+        edit("x = 1", "x = 5", ""),
+        "File: `a.py`\n```python\nx = 5\ny = 2\ny = 2\n```\nRun it:\n```sh\nmake\n```",
+    ],
+)
+def test_edits_as_models_write_them(reply):
+    assert apply_edit(reply, FILES) == FILES | {"a.py": "x = 5\r\ny = 2\r\ny = 2\r\n"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("Which file do you mean?", "no edit"),
+        (edit("x = 1", "x = 5", "a.py")[:-20], "cut off"),
+        ("a.py\n```python\nx = 5\n", "cut off"),
+        (edit("x = 1", "x = 5", "a.py") + edit("z = 4", "", "b.py"), "nearest lines are:\nz = 3"),
+        (edit("y = 2", "y = 5", "a.py"), "in 2 places"),
+        ("```python\nx = 5\n```", "Write the file's path"),
+    ],
+)
+def test_e1_an_unusable_reply_says_why(reply, reason):
+    with pytest.raises(Unusable, match=reason):
+        apply_edit(reply, FILES)
+
+
+@given(st.lists(st.sampled_from(edit("x = 1", "w", "a.py").split("\n") + ["```"]), max_size=14))
+def test_any_reply_applies_or_is_unusable(lines):
+    with contextlib.suppress(Unusable):
+        assert apply_edit("\n".join(lines), FILES)["b.py"] == FILES["b.py"]

@@ -1,0 +1,291 @@
+"""Scripts: their processes, their files, their contract and their commits."""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+
+import psutil
+import pytest
+
+import hybridsearch as hs
+from tests.kit import GOOD, MODEL, PYTHON, SCORER, alive, git
+
+
+def test_each_trial_is_a_commit_of_what_ran(open_study, project):
+    study = open_study()
+    study.optimize(project.script(), 10)
+    repo = study.path / "repo.git"
+    for trial in study.trials:
+        scope = {}
+        exec(git(repo, "show", f"{trial.commit}:model.py"), scope)
+        assert (scope["X"], scope["loss"]()) == (trial.params["X"], trial.value)
+    assert git(repo, "show", "best:model.py") == study.best_files["model.py"]
+    assert git(repo, "ls-tree", "--name-only", "best").split() == ["model.py", "score.py"]
+    assert git(repo, "fsck", "--strict", "--unreachable") == ""
+    assert project.read("model.py") == MODEL
+    assert not (study.path / "work").exists()
+
+
+def test_a_c_program(open_study, project):
+    project.write(
+        {"main.c": """\
+            #include <stdio.h>
+            #define N 9 // tune: 0..9
+            int main(void) { printf("METRIC loss=%d\\n", (N - 3) * (N - 3)); }
+        """}
+    )  # fmt: skip
+    study = open_study(optimizer="auto")
+    study.optimize(project.script("cc main.c -o main && ./main", editable="main.c"), 13, target=0)
+    assert "#define N 3 //" in study.best_files["main.c"]
+
+
+def test_space_on_protected_files_and_placeholders(open_study, project):
+    project.write(
+        {"model.py": "PAIR = (0, 4)\n", "score.py": """\
+            import sys
+            from model import PAIR
+            print("loss:", PAIR[1] + len(sys.argv[1]))
+        """}
+    )  # fmt: skip
+    space = {"PAIR[1]": hs.Int(1, 4), "word": hs.Choice(["a long one", "'"])}
+    study = open_study()
+    study.optimize(
+        project.script(f"{PYTHON} score.py {{word}}", editable=[], space=space), target=2
+    )
+    assert study.trials[0].value == 14
+    assert study.best_files == {"model.py": "PAIR = (0, 1)\n"}
+
+
+@pytest.mark.parametrize("ending", ["raise SystemExit(1)", "import time; time.sleep(60)"])
+def test_m4_a_superb_value_before_a_failure_is_never_best(open_study, project, ending):
+    project.write(
+        {"score.py": SCORER + f"if loss() < 11:\n print('loss: -9', flush=True); {ending}"}
+    )
+    study = open_study()
+    study.enqueue_trial({"X": 4.0})
+    study.enqueue_trial({"X": 1.0})
+    study.optimize(project.script(timeout=2), 3)
+    assert (study.trials[2].outcome, study.trials[2].value) == ("infeasible", None)
+    assert study.best_value == 19
+
+
+def test_m5_a_flood_of_output(open_study, project):
+    flood = """
+        import resource, sys, os
+        sys.stdout.flush()
+        for _ in range(100):
+            sys.stdout.buffer.write((b"step: \\xff\\xc3\\xa9 " * 10 + b"\\n") * 10_000)
+            sys.stdout.buffer.write(b"\\xe2\\x82" * 500_000)
+        print("\\nMETRIC peak=" + open(f"/proc/{os.getppid()}/statm").read().split()[1])
+    """
+    project.write({"flood.py": flood, "score.py": SCORER + "import flood"})
+    study = open_study()
+    with pytest.warns(UserWarning):
+        study.optimize(project.script(f"exec {PYTHON} score.py"), 1)
+    assert study.best_value == 19
+    assert study.trials[0].metrics["peak"] * os.sysconf("SC_PAGE_SIZE") < 80e6
+    assert 1e6 < (study.path / "logs/0.log").stat().st_size < 1.1e6
+
+
+def test_m6_a_misspelt_metric_or_a_failing_baseline(open_study, project):
+    study = open_study()
+    with pytest.raises(hs.BaselineFailed, match="did not report los. It reported: loss"):
+        study.optimize(project.script(metric="los"), 10)
+    project.write({"model.py": MODEL + "import missing_module\n"})
+    with pytest.raises(hs.BaselineFailed, match=r'(?s)File "model.py", line 6.*missing_module'):
+        study.optimize(project.script(), 10)
+    assert len(study.trials) == 2
+    project.write({"model.py": MODEL})
+    study.optimize(project.script(), 3)
+    assert study.best_value <= 19
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"editable": ["modle.py"]}, "modle.py, which does not exist"),
+        ({"editable": ["../x.py"]}, "not inside"),
+        ({"editable": ["latin.py"]}, "latin.py, line 2, is not UTF-8"),
+        ({"editable": ["score.py"]}, "nothing to search"),
+        ({"space": {"Y": hs.Int(0, 1)}}, "names Y, which is neither"),
+        ({"space": {"X": hs.Int(0, 1)}}, "model.py, line 1: X is 4.0"),
+        ({"space": {"X": (0, 1)}}, "must be an hs.Float"),
+        ({"hidden": ["answers"]}, "names answers"),
+        ({"timeout": 0}, "above 0"),
+    ],
+)
+def test_bad_scripts_cost_nothing(open_study, project, options, message):
+    project.write({"latin.py": b"\n# caf\xe9\n"})
+    study = open_study()
+    with pytest.raises(hs.InvalidInput, match=message):
+        study.optimize(project.script(**options), 5)
+    assert study.trials == []
+
+
+def test_f3_stubborn_processes_are_ended(open_study, project, tmp_path):
+    stubborn = f"""
+        import os, signal, time
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if os.fork() == 0:
+            os.setsid()
+            if os.fork(): os._exit(0)
+        print(os.getpid(), file=open({str(tmp_path / "pids")!r}, "a"), flush=True)
+        time.sleep(60)
+    """
+    project.write(
+        {"stubborn.py": stubborn, "score.py": SCORER + "if loss() == 10: import stubborn"}
+    )
+    study = open_study()
+    study.enqueue_trial({"X": 4.0})
+    study.enqueue_trial({"X": 1.0})
+    study.optimize(project.script(timeout=2), 4)
+    assert "time limit of 2 s" in study.trials[2].error
+    assert study.trials[3].outcome == "measured"
+    pids = (tmp_path / "pids").read_text().split()
+    assert len(pids) == 2
+    assert not any(alive(int(pid)) for pid in pids)
+    assert not any("supervisor" in " ".join(p.cmdline()) for p in psutil.Process().children())
+
+
+def test_f5_the_users_git_is_untouched_and_does_not_matter(project, tmp_path, monkeypatch):
+    git(project.root, "init")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-m", "First")
+    project.write({"staged.txt": "1", "untracked.txt": "2"})
+    git(project.root, "add", "staged.txt")
+    project.write({"model.py": MODEL.replace("+ 10", "+ 20")})
+    hooks = tmp_path / "hooks"
+    hooks.mkdir()
+    for name in ("pre-commit", "reference-transaction", "post-checkout"):
+        (hooks / name).write_text("#!/bin/sh\nexit 1\n")
+        (hooks / name).chmod(0o755)
+    settings = f"[commit]\ngpgsign=true\n[core]\nautocrlf=true\nhooksPath={hooks}\n"
+    (tmp_path / "gitconfig").write_text(settings + "[user]\nuseConfigOnly=true\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    status = git(project.root, "status", "--porcelain")
+    before = project.contents()
+    study = hs.Study(project.root / "runs/night", optimizer="random")
+    study.optimize(project.script(), 4)
+    assert study.trials[0].value == 29
+    assert {p: d for p, d in project.contents().items() if "runs" not in p.parts} == before
+    assert git(project.root, "status", "--porcelain") == status
+    study.optimize(project.script(), 1)
+
+
+def test_f6_ignored_data_and_environments(open_study, project, server):
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True
+    )
+    project.write(
+        {
+            ".gitignore": "data/\n.venv\n", ".env": "TOKEN=1", "data/small.txt": "7",
+            "data/big.bin": bytes(20 * 2**20),
+            "pyproject.toml": '[project]\nname = "p"\nversion = "1"\ndependencies = ["absent"]\n',
+            "score.py": """\
+                import os, sys
+                from model import loss
+                assert open("data/small.txt").read() == "7" and open(".env").read()
+                assert os.path.islink("data/big.bin") and os.path.getsize("data/big.bin") > 2e7
+                assert ".venv" in sys.prefix
+                print("loss:", loss())
+            """,
+        }
+    )  # fmt: skip
+    before = project.contents()
+    uv = shlex.quote(sysconfig.get_path("scripts") + "/uv")
+    for name, command in {"a": ".venv/bin/python score.py", "b": f"{uv} run score.py"}.items():
+        study = open_study(name, llm=server.model(GOOD))
+        study.optimize(project.script(command), 14)
+        assert study.best_value < 10
+    committed = git(study.path / "repo.git", "ls-tree", "-r", "--name-only", "best").split()
+    assert committed == [".gitignore", "model.py", "pyproject.toml", "score.py"]
+    assert project.contents() == before
+
+
+def test_absolute_paths_run_the_trials_copy(open_study, project):
+    study = open_study()
+    study.optimize(project.script([sys.executable, "-S", project.root / "score.py"]), 6)
+    assert all(t.value == (t.params["X"] - 1) ** 2 + 10 for t in study.trials)
+
+
+def test_what_a_trial_writes_reaches_neither_the_user_nor_the_next_trial(open_study, project):
+    writer = """
+        import os
+        assert open("results.txt").read() == "mine" and not os.path.exists("junk")
+        open("results.txt", "w").write("theirs"); os.makedirs("junk/deep")
+        try: open("big.bin", "w")
+        except OSError: pass
+    """
+    project.write({"w.py": writer, "results.txt": "mine", "big.bin": bytes(11 * 2**20)})
+    project.write({"score.py": SCORER + "import w"})
+    before, study = project.contents(), open_study()
+    study.optimize(project.script(), 4)
+    assert {t.outcome for t in study.trials} == {"measured"}
+    assert project.contents() == before
+    project.write({"results.txt": "from a run by hand"})
+    study.optimize(project.script(), 1)
+
+
+def test_outputs_are_kept_for_the_winner_and_reach_the_holdout(open_study, project):
+    project.write(
+        {
+            "out/old.txt": "stale",
+            "score.py": SCORER + "import os; assert not os.listdir('out')\n"
+            "print(loss(), file=open('out/value', 'w'))",
+            "final.py": "print('loss:', float(open('out/value').read()) + 1)",
+        }
+    )
+    study = open_study()
+    study.optimize(project.script(outputs="out", holdout=f"{PYTHON} final.py"), 12)
+    assert float((study.best_outputs / "out/value").read_text()) == study.best_value
+    assert [t.value for t in study.trials[12:]] == [20, study.best_value + 1]
+    assert len(list((study.path / "outputs").iterdir())) <= 3
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "message"),
+    [
+        ({"score.py": SCORER + "\n# changed"}, {}, "file score.py has changed"),
+        ({"data.csv": "1"}, {}, "file data.csv is new"),
+        ({}, {"timeout": 5}, "timeout was not set and is now 5 s"),
+        ({}, {"gate": "true"}, "gate was not set"),
+        ({}, {"editable": ["*.py"]}, "editable was model.py"),
+    ],
+)
+def test_a_change_of_contract_is_named(open_study, project, files, options, message):
+    study = open_study()
+    study.optimize(project.script(), 3)
+    project.write(files)
+    with pytest.raises(hs.ContractChanged, match=message):
+        study.optimize(project.script(**options), 3)
+    study.optimize(project.script(**options), 3, new_line=True)
+    assert [t.purpose for t in study.trials] == ["baseline", "baseline", "search"] * 2
+
+
+def test_drivers_docs_and_notebooks_are_no_change_of_contract(open_study, project):
+    study = open_study()
+    study.optimize(project.script(), 3)
+    driver = "import hybridsearch as hs\nhs.Study()"
+    names = ["README.md", "program.md", "docs/a.md", "a.ipynb", "run.log", "hybridsearch.toml"]
+    project.write({"drive.py": driver} | dict.fromkeys(names, "new"))
+    study.optimize(project.script(), 1)
+    assert len(study.nodes) == 1
+
+
+def test_a_persons_change_is_a_new_node(open_study, project):
+    study = open_study()
+    study.optimize(project.script(), 10)
+    best = study.best_params
+    project.write({"model.py": MODEL.replace("+ 10", "+ 2")})
+    study.optimize(project.script(), 3)
+    assert study.trials[10].params == best
+    assert (study.best_node.number, study.best_node.author) == (1, "user")
+    project.write({"model.py": MODEL.replace("+ 10", "+ 2").replace("-5..5", "-5..50")})
+    study.optimize(project.script(), 3)
+    assert str(study.best_node.space["X"]) == "-5.0..50.0"
+    project.write({"model.py": MODEL.replace("+ 10", "+ 1e6")})
+    study.optimize(project.script(), 3)
+    assert study.best_value < 10
+    assert "your change (node 3) was not kept" in study.summary()
