@@ -16,6 +16,8 @@ Array: TypeAlias = NDArray[np.float64]
 
 #: Ranges with more values than this are as good as continuous.
 _MAX_GRID = 1024
+#: With no more values than this, each is a setting of its own, and may switch others on or off.
+_MAX_COARSE = 32
 
 
 class Cube:
@@ -27,6 +29,7 @@ class Cube:
         self.categorical = np.array([isinstance(range_, Choice) for range_ in self.ranges])
         #: The width of one step in each coordinate; 0 where it is continuous.
         self.steps = np.array([1 / range_.size for range_ in self.ranges])
+        self.coarse = self.steps >= 1 / _MAX_COARSE
         self._grids = {
             i: np.unique([r.to_unit(r.from_unit(u)) for u in np.linspace(0, 1, 8 * int(r.size))])
             for i, r in enumerate(self.ranges)

@@ -14,6 +14,8 @@ from benchmarks.search.problem import Problem, is_active
 
 # Where the budget is time, the callback ends the run, and this only bounds a run of failures.
 MOST_TRIALS = 5000
+# What decides which points run and which is picked. Other edits keep the cached curves.
+DECIDING = "contests evidence plateau policy records search space state trial trial_events"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ AUTO = Auto()
 def _source_digest() -> str:
     package = Path(import_module("hybridsearch").__path__[0])
     digest = hashlib.sha256()
-    for path in [*sorted(package.rglob("*.py")), Path(__file__)]:
+    modules = [package / f"{name}.py" for name in DECIDING.split()]
+    for path in [*modules, *sorted(package.glob("optimizers/*.py")), Path(__file__)]:
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -1,0 +1,131 @@
+"""Draws the candidates for one request, and puts them in order."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hybridsearch.optimizers import moves
+from hybridsearch.optimizers.cube import Array
+from hybridsearch.optimizers.evolution import Evolution
+from hybridsearch.optimizers.features import Conditions, Features
+from hybridsearch.optimizers.memory import Memory, key
+from hybridsearch.optimizers.protocol import Request
+from hybridsearch.optimizers.safety import Safety
+from hybridsearch.optimizers.surrogate import Surrogate
+from hybridsearch.space import Params
+
+#: Candidates from each source, and the further batches that refine the best of them.
+BATCH, ROUNDS = 200, 2
+NUDGE = 0.15
+#: The share of the parameters that an opening move changes.
+DENSE = 0.8
+#: Promise is multiplied by this power of the chance that a run works. Once the safe region is
+#: spent, doubt elsewhere would outweigh any factor, so a chance under `LEAST` is all but a veto.
+CAUTION, LEAST, VETO = 2.0, 0.3, 100.0
+#: How many of the latest failures the surrogate is told not to be curious about.
+MAX_BLIND = 32
+#: What a move from the incumbent costs in log promise, for its square and for its length along
+#: each axis. A surrogate is least right far from its data, which is where it hopes for most.
+LEASH, SPARSITY = 2.0, 0.5
+#: The surrogate's boldness and margin: as a rule, and for a trial that exploits it.
+BOLD, GREEDY = (1.15, 0.06), (0.5, 0.0)
+#: In each cycle of this many trials one is greedy. After a cycle without a record, another goes
+#: to an untried neighbour.
+CYCLE = 4
+
+
+class Screen:
+    def __init__(
+        self, evolution: Evolution, features: Features, memory: Memory, request: Request
+    ) -> None:
+        self._evolution, self._features, self._memory = evolution, features, memory
+        self._request, self._rng = request, np.random.default_rng(request.seed)
+        self._cube = cube = features.cube
+        shape = (-1, cube.dimension)
+        measured = np.reshape([run.point for run in memory.measured], shape)
+        self._conditions = Conditions(cube, measured)
+        pending = np.reshape([cube.encode(params) for params in request.pending], shape)
+        self._pending = self._conditions.blank(pending)
+        failed = np.reshape(memory.failed, shape)
+        self._known = features.filled(np.r_[measured, failed, self._pending])
+        #: Points that have no loss, and yet need no exploring.
+        self.blind = self._view(np.r_[failed[-MAX_BLIND:], self._pending])
+        self._safety = None
+        if len(failed) and len(measured):
+            metrics = [run.metrics for run in memory.measured]
+            self._safety = Safety(features(measured), metrics, self._view(failed))
+
+    def _view(self, points: Array) -> Array:
+        return self._features(self._conditions.blank(points))
+
+    def _allowed(self, points: Array) -> Array:
+        return self._cube.snap(self._cube.steer(points, self._request.steer, self._rng))
+
+    def _caution(self, x: Array) -> Array:
+        if not self._safety:
+            return np.zeros(len(x))
+        chance = self._safety.log_probability(x)
+        return np.asarray(CAUTION * chance + VETO * np.minimum(chance - np.log(LEAST), 0))
+
+    def opening(self) -> Array:
+        """The middle of the ranges, in case the user's values are poor; then CMA-ES's draws."""
+        start, points = self._features.origin, self._evolution.sample(self._rng, BATCH)
+        points = self._allowed(np.where(self._rng.random(points.shape) < DENSE, points, start))
+        points = points[np.argsort(-self._caution(self._view(points)) - self._rng.random(BATCH))]
+        middle = self._allowed(np.where(self._cube.categorical, start, 0.5)[None])
+        return np.r_[middle, points] if np.abs(middle - start).max() > 0.1 else points
+
+    def ranked(self, surrogate: Surrogate) -> Array:
+        """Candidates, the most promising first."""
+        cube, rng = self._cube, self._rng
+        incumbent = self._features.filled(surrogate.incumbent)
+        home, turn = self._view(incumbent[None]), self._memory.told + len(self._pending)
+        attitude = GREEDY if turn % CYCLE == 1 else BOLD
+
+        def score(points: Array) -> Array:
+            x = self._view(points)
+            distance = np.abs(x - home)
+            cost = (distance * (LEASH * distance + SPARSITY)).sum(axis=1)
+            return np.asarray(surrogate.promise(x, *attitude) + self._caution(x) - cost)
+
+        copies = np.tile(incumbent, (BATCH, 1))
+        drawn = self._evolution.sample(rng, BATCH)
+        moved = moves.nudges(cube, copies, NUDGE, rng), moves.jumps(copies, rng)
+        points = self._allowed(np.vstack([drawn, *moved]))
+        scores = score(points)
+        if turn % CYCLE == 0 and self._memory.since_record >= CYCLE:
+            untried = self._untried_neighbours(points, incumbent)
+            if untried.any():
+                return np.asarray(points[np.lexsort((-scores, ~untried))])
+        for _ in range(ROUNDS):
+            new = moves.blends(cube, points[np.argsort(-scores)], incumbent, BATCH, rng)
+            points = np.r_[points, self._allowed(new)]
+            scores = np.r_[scores, score(points[-BATCH:])]
+        return points[np.argsort(-scores)]
+
+    def _untried_neighbours(self, points: Array, incumbent: Array) -> NDArray[np.bool_]:
+        """Which points take a step in the coarse parameters to a combination that has not run.
+
+        One bad run can make the surrogate write off a value for good, though another parameter
+        was to blame. Only trying it beside the incumbent shows that.
+        """
+        cube = self._cube
+        coarse = cube.coarse & ~cube.categorical
+        points, steps = self._features.filled(self._conditions.blank(points)), cube.steps[coarse]
+        near = (np.abs(points - incumbent)[:, coarse] < 1.5 * steps).all(axis=1)
+        near &= self._caution(self._view(points)) >= CAUTION * np.log(LEAST)
+        tried = {row.tobytes() for row in self._known[:, coarse]}
+        return np.where(near, [row.tobytes() not in tried for row in points[:, coarse]], False)
+
+    def first_new(self, ranked: Array) -> Params:
+        """The first point that is feasible and has not run, or failing that, any point."""
+        cube, memory, feasible = self._cube, self._memory, self._request.feasible
+        running = {key(point) for point in self._pending}
+        points = np.r_[ranked, self._allowed(self._rng.random((BATCH, cube.dimension)))]
+        for point, used in zip(points, self._conditions.blank(points), strict=True):
+            if not (key(used) in running or memory.has_tried(used) or memory.has_tried(point)):
+                params = cube.decode(point)
+                if feasible is None or feasible(params):
+                    return params
+        return cube.decode(points[-1])
