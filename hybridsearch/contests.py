@@ -57,7 +57,7 @@ def challenger(line: Line, rules: Rules) -> Point | None:
     if not sd or reaches_target or point.runs[0].proposer == "control":
         return point
     # While records fall quickly, most would be outdated by the time they were confirmed.
-    wait = 4 if gain > 3 * sd else 8 if gain > 1.5 * sd else 20
+    wait = 5 if gain > 3 * sd else 10 if gain > 1.5 * sd else 20
     return point if line.tuned_since_confirmation >= wait else None
 
 
@@ -71,7 +71,9 @@ def tune(state: State, rules: Rules) -> Iterator[Decision]:
     # A coarse metric, or a baseline that learns nothing, can agree with itself and still be noisy
     # elsewhere. So even a deterministic line checks a new best, ever more rarely.
     due = line.tuned >= 8 * 4**line.rechecks and not line.open
-    if due and (best.node.noisy or not best.fresh) and not repeating(state, best):
+    # Confirmations measure the noise too, so a recheck is for when there have been none.
+    stale = best.node.noisy and line.tuned_since_confirmation >= 30
+    if due and (stale or not best.fresh) and not repeating(state, best):
         yield Run.again(best)
 
 

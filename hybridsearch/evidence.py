@@ -13,6 +13,9 @@ Verdict = Literal["win", "lose", "repeat it", "repeat the best"]
 
 MAX_EDIT_REPEATS = 6
 MAX_POINT_REPEATS = 4
+#: The confidence that a point beats its node's first best. A hundred trials of flat noise give a
+#: dozen chances at a first win, and together they should succeed in under 5% of studies.
+FIRST_WIN, LATER_WIN = 0.997, 0.95
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,8 @@ def judge_point(point: Point, best: Point, min_gain: float) -> Verdict:
     if gain <= 0:
         return "lose"
     origin = next(won for _, won in best.node.line.wins if won.node is best.node)
-    needed = _error(point, origin) * _t(0.99, noise(point.node).dof)
+    confidence = FIRST_WIN if best is origin else LATER_WIN
+    needed = _error(point, origin) * _t(confidence, noise(point.node).dof)
     if origin.loss - point.loss > needed and gain > 0.7 * _error(point, best):
         return "win"
     return "lose" if len(point.fresh) >= MAX_POINT_REPEATS else _once_more(point, best)
