@@ -127,10 +127,12 @@ class Call:
             on_error.callback(objective.close)
             can_edit = bool(study.llm and objective.editable)
             self._check_task(study, journal, objective, can_edit=can_edit)
-            advisor = study.llm and Advisor(
-                study.llm, objective, repo, search, journal, instructions,
-                max_cost=self.max_cost, confine=self.confine,
-            )  # fmt: skip
+            advisor = None
+            if study.llm:
+                advisor = Advisor(
+                    study.llm, objective, repo, search, journal, instructions,
+                    max_cost=self.max_cost, confine=self.confine,
+                )  # fmt: skip
             interrupt_running(journal)
             terms = objective.contract()
             if limits:

@@ -137,7 +137,7 @@ class Config:
     def llm(self) -> str | Model | Agent | None:
         llm = self.study.llm
         if not isinstance(llm, _Llm):
-            return None if llm == "none" else llm  # type: ignore[no-any-return]
+            return None if llm == "none" else llm
         if llm.command:
             return Agent(llm.command, timeout=llm.timeout)
         return Model(llm.name or "", base_url=llm.base_url, price=llm.price, context=llm.context)
@@ -149,7 +149,9 @@ class Config:
 
     def script(self) -> Script:
         space = {name: self._range(name, table) for name, table in self._script.space.items()}
-        return Script(**msgspec.structs.asdict(self._script) | {"root": self.root, "space": space})
+        settings = msgspec.structs.asdict(self._script)
+        settings.update(root=self.root, space=space)
+        return Script(**settings)
 
     def _range(self, name: str, table: object) -> Range:
         given = self._convert(table, _Range, "script", name)

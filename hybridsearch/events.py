@@ -162,6 +162,7 @@ class Stopped(_Event, frozen=True):
 
 class Resumed(_Event, frozen=True):
     time: float
+    holdout: str = ""
 
 
 Event: TypeAlias = (

@@ -81,7 +81,7 @@ class Loop:
             self.display.event(self.state, event)
 
     def run(self) -> None:
-        self.record(ev.Resumed(time.time()))
+        self.record(ev.Resumed(time.time(), self.objective.holdout))
         stop = Stop("user", "interrupted")
         try:
             ended = self._drive()
@@ -180,9 +180,7 @@ class Loop:
             run.node.code,
             slot,
             objective.timeout or limit,
-            # The user's own code too, where edits will follow: it then shows at the baseline if
-            # the program needs to write somewhere, not in a night of broken edits.
-            confined=settings.confine and (edited or settings.rules.can_edit),
+            confined=settings.confine and edited,
             device=settings.devices[slot] if settings.devices else None,
             holdout_of=holdout_of,
         )
@@ -242,7 +240,7 @@ class Loop:
 
     def _hold_out(self) -> None:
         state = self.state
-        if not (self.objective.has_holdout and state.measured):
+        if not (self.objective.holdout and state.measured):
             return
         for point in dict.fromkeys([state.line.baseline, state.line.best]):
             if state.held_out(point) is None:

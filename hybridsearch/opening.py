@@ -66,7 +66,7 @@ def _open(
         tuple(sorted(files)),
         space=objective.space(files),
     )
-    root = objective.root and str(objective.root)
+    root = str(objective.root) if objective.root else None
     journal.record(ev.LineOpened(terms, direction, objective.metric, root))
     journal.record(ev.NodeAdded(None, "user", "Baseline", code))
 
@@ -76,7 +76,7 @@ def _defaults(code: ev.Code) -> Params:
 
 
 def _known(line: Line, objective: Objective) -> bool:
-    """Whether the user's files are a version of theirs that was seen, or a win that they applied."""
+    """Whether the user's files are a version that the line has seen, or an applied win."""
     if not objective.files and not objective.root:
         return True
     fingerprint = versions.fingerprint(objective, objective.files)

@@ -31,6 +31,8 @@ class State:
         #: Time inside `optimize`, up to the last event that shows a time.
         self.seconds = 0.0
         self._clock: float | None = None
+        self._holdout = ""
+        self._held_out: list[TrialRecord] = []
 
     @property
     def line(self) -> Line:
@@ -49,8 +51,7 @@ class State:
         return next((t for t in self.holdouts(point) if t.outcome == "measured"), None)
 
     def holdouts(self, point: Point) -> list[TrialRecord]:
-        later = self.trials[point.number :]
-        return [t for t in later if t.purpose == "holdout" and t.repeats == point.number]
+        return [trial for trial in self._held_out if trial.repeats == point.number]
 
     def apply(self, event: ev.Event) -> None:
         match event:
@@ -103,6 +104,8 @@ class State:
                 self.optimizer, self.seed = event.optimizer, event.seed
             case ev.Resumed():
                 self._clock, self.stopped = event.time, None
+                if event.holdout not in ("", self._holdout):  # Another test's results are void.
+                    self._holdout, self._held_out = event.holdout, []
             case ev.Stopped():
                 self._tick(event.time)
                 self._clock, self.stopped = None, event
@@ -141,6 +144,7 @@ class State:
         self.trials.append(trial)
         self.running[trial.number] = trial
         if event.purpose == "holdout":
+            self._held_out.append(trial)
             return
         if event.replaces is not None:
             cut = self.trials[event.replaces]

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -171,8 +172,9 @@ class Study:
     ) -> None:
         """Run these values next. Enqueued before the first trial, they are the baseline."""
         values = {name: as_value(value) for name, value in params.items()}
-        with self._writing():
-            known = (entry.params for entry in (*self._state.queue, *self._state.trials))
+        with self._journal.lock, self._writing():
+            state = self._state
+            known = chain((e.params for e in state.queue), (t.params for t in state.trials))
             if not (skip_if_exists and any(values.items() <= other.items() for other in known)):
                 self._journal.record(ev.Enqueued(values, "user", as_json(dict(user_attrs or {}))))
 
@@ -180,7 +182,7 @@ class Study:
         """A trial to run yourself, and then to `tell`."""
         from hybridsearch.asking import ask
 
-        with self._writing():
+        with self._journal.lock, self._writing():
             self._asking = self._asking or self._search()
             trial = ask(self._journal, self._asking, self.direction)
         self._asked[trial.number] = trial
@@ -195,7 +197,7 @@ class Study:
             raise InvalidInput(
                 f"Trial {trial} is not waiting here. Pass the trial that `ask` gave."
             )
-        with self._writing():
+        with self._journal.lock, self._writing():
             record = tell(self._journal, asked, values, state)
         self._asked.pop(asked.number, None)
         return record

@@ -40,7 +40,7 @@ def _essence(path: str, text: str) -> object:
                 del node.body[0]
         return ast.dump(tree)
     from pygments.lexers import find_lexer_class_for_filename
-    from pygments.token import Comment, String
+    from pygments.token import Comment, String, is_token_subtype
 
     lexer = find_lexer_class_for_filename(path)
     # In prose and in data, every character may count.
@@ -48,9 +48,9 @@ def _essence(path: str, text: str) -> object:
         return text
     words: list[str] = []
     for kind, token in lexer().get_tokens(text):
-        if kind in String:
+        if is_token_subtype(kind, String):
             words.append(token)
-        elif kind not in Comment or kind in Comment.Preproc or kind in Comment.PreprocFile:
+        elif not is_token_subtype(kind, Comment) or kind in (Comment.Preproc, Comment.PreprocFile):
             words.extend(token.split())
     if re.search(r"\.(ya?ml|hs|nim|pyx)$", path):
         words += re.findall(r"^ *(?=[^\s#])", text, re.MULTILINE)

@@ -127,7 +127,7 @@ def test_an_agent_edits_and_repairs(open_study, project, tmp_path):
     project.write({"answers.txt": "x", ".env": "y"})
     body = (
         "os.makedirs('.state'); open('.state/log', 'w')\n"
-        "write(text.replace('five', '5') if 'NameError' in prompt else text.replace('+ 10', '+ five'))\n"
+        "write(text.replace(*(('five', '5') if 'NameError' in prompt else ('+ 10', '+ five'))))\n"
         "print('Five is less.')"
     )
     study = open_study(llm=agent(tmp_path, body))

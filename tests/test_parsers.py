@@ -180,7 +180,7 @@ def test_e1_an_unusable_reply_says_why(reply, reason):
         apply_edit(reply, FILES)
 
 
-@given(st.lists(st.sampled_from(edit("x = 1", "w", "a.py").split("\n") + ["```"]), max_size=14))
+@given(st.lists(st.sampled_from([*edit("x = 1", "w", "a.py").split("\n"), "```"]), max_size=14))
 def test_any_reply_applies_or_is_unusable(lines):
     with contextlib.suppress(Unusable):
         assert apply_edit("\n".join(lines), FILES)["b.py"] == FILES["b.py"]

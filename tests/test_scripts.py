@@ -91,7 +91,7 @@ def test_m5_a_flood_of_output(open_study, project):
 
 def test_m6_a_misspelt_metric_or_a_failing_baseline(open_study, project):
     study = open_study()
-    with pytest.raises(hs.BaselineFailed, match="did not report los. It reported: loss"):
+    with pytest.raises(hs.BaselineFailed, match=r"did not report los\. It reported: loss"):
         study.optimize(project.script(metric="los"), 10)
     project.write({"model.py": MODEL + "import missing_module\n"})
     with pytest.raises(hs.BaselineFailed, match=r'(?s)File "model.py", line 6.*missing_module'):

@@ -182,6 +182,16 @@ def test_gate_and_holdout(open_study):
     assert "did not hold" in study.summary()
     study.optimize(bowl, 0, **options)
     assert len(study.trials) == 22
+    study.optimize(bowl, 0, **options | {"holdout": bowl})
+    assert [t.value for t in study.trials[22:]] == [9, study.best_value]
+    assert "the gain held" in study.summary()
+
+
+def test_forked_trials_do_not_share_a_random_state(open_study):
+    draw = np.random
+    study = open_study()
+    study.optimize(lambda trial: draw.random(), 3, trial_timeout=60)
+    assert len({t.value for t in study.trials}) == 3
 
 
 def test_ask_and_tell(open_study):

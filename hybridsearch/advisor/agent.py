@@ -52,7 +52,7 @@ class AgentDriver:
                 (folder / path).write_bytes(text.encode())
             before = _contents(folder)
             reply = meter.call(
-                "repair" if brief.failure else "change", lambda: self._run(folder, prompt)
+                "repair" if brief.failure else "change", prompt, lambda: self._run(folder, prompt)
             )
             hypothesis = reply.text[-1500:] or "The agent gave no hypothesis."
             try:

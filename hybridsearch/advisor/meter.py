@@ -23,8 +23,9 @@ class Meter:
         self.cancelled = threading.Event()
 
     def ask(self, chat: Chat, purpose: str, query: Query) -> Reply:
+        prompt = "\n\n".join(f"[{role}]\n{text}" for role, text in query.messages)
         if chat.price is None:
-            return self.call(purpose, lambda: chat.complete(query, None, self.cancelled))
+            return self.call(purpose, prompt, lambda: chat.complete(query, None, self.cancelled))
         into, out = (dollars / 1e6 for dollars in chat.price)
         # No tokenizer needs more than one token for each byte.
         size = sum(len(text.encode()) + 20 for _, text in query.messages)
@@ -50,17 +51,23 @@ class Meter:
             return reply.cost or reply.input_tokens * into + (reply.output_tokens or 0) * out
 
         return self.call(
-            purpose, lambda: chat.complete(query, affordable, self.cancelled), reserved, cost
+            purpose,
+            prompt,
+            lambda: chat.complete(query, affordable, self.cancelled),
+            reserved,
+            cost,
         )
 
     def call(
         self,
         purpose: str,
+        prompt: str,
         work: Callable[[], Reply],
         reserved: float | None = None,
         cost: Callable[[Reply], float | None] = lambda _: None,
     ) -> Reply:
         self._record(ev.ModelAsked(self._name, purpose, reserved))
+        file = self._journal.path.with_name("calls") / f"{len(self._journal.state.calls) - 1}.txt"
         began = time.monotonic()
         try:
             reply = work()
@@ -73,6 +80,8 @@ class Meter:
         self._record(
             ev.ModelAnswered(reply.input_tokens, reply.output_tokens, cost(reply), seconds)
         )
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(redact(f"{prompt}\n\n[reply]\n{reply.text}\n"), "utf-8")
         return reply
 
     def _record(self, event: ev.Event) -> None:

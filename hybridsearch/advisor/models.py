@@ -47,7 +47,7 @@ class Model:
             pair = isinstance(price, tuple | list) and len(price) == 2
             if not (pair and all(isinstance(p, int | float) and p >= 0 for p in price)):
                 raise InvalidInput(
-                    f"`price` must be (input, output), in dollars for a million tokens, not {price!r}."
+                    f"`price` must be (input, output), in dollars a million tokens, not {price!r}."
                 )
             object.__setattr__(self, "price", tuple(price))
 

@@ -33,7 +33,8 @@ class Review:
             raise Unusable("The edit changes nothing.")
         if outside := [path for path in changed if not objective.may_edit(path)]:
             raise Unusable(
-                f"{outside[0]!r:.200} is not editable. Change only: {', '.join(objective.editable)}."
+                f"{outside[0]!r:.200} is not editable. "
+                f"Change only: {', '.join(objective.editable)}."
             )
         try:
             for path in changed:

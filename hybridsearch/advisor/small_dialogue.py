@@ -11,20 +11,20 @@ import json
 import re
 from dataclasses import replace
 
-from hybridsearch.advisor import prompts
+from hybridsearch.advisor import prompts, small_code
 from hybridsearch.advisor.briefing import bounded
 from hybridsearch.advisor.dialogue import CHARACTERS_PER_TOKEN, Advice, Step
 from hybridsearch.advisor.edits import Unusable, apply_edit
 from hybridsearch.advisor.meter import Meter
 from hybridsearch.advisor.models import Chat, Message, Query
 from hybridsearch.advisor.steers import read_steer
-from hybridsearch.advisor.untuned import lift_constants, restore_constants, without_parameters
 from hybridsearch.errors import InvalidInput
 
 #: Steps take turns at where to look: at what goes in, at the method, and at what could go.
 ANGLES = ("The input should first be", "To {goal}, replace") * 2 + ("To {goal}, avoid",)
 STEER_EVERY = 4
 IDEAS = 3
+MAX_IMPORTS = 3
 
 _SENTENCE_ENDS = (". ", ".\n", "\n\n")
 _ABOUT_TUNING = re.compile(r"\btun(e|ed|ing)\b|parameter|\bvalue of\b", re.IGNORECASE)
@@ -34,18 +34,13 @@ def converse(chat: Chat, meter: Meter, step: Step) -> Advice:
     brief = step.brief
     if brief.failure:
         path = _file(step, brief.failure)
-        error = "\n".join(brief.failure.split("\n")[-4:])[-500:]
-        request = (
-            f"It fails with:\n{prompts.fenced('', error)}\n\nFix the error. Write the whole file."
-        )
+        error = prompts.fenced("", "\n".join(brief.failure.split("\n")[-4:])[-500:])
+        request = f"This code fails with:\n{error}\n\nRewrite it so that it works."
         return _rewrite(chat, meter, step, path, brief.hypothesis, request)
     if not brief.files or (brief.search and step.number % STEER_EVERY == STEER_EVERY - 1):
         return _steer(chat, meter, step)
     hypothesis = _idea(chat, meter, step)
-    request = (
-        f"Change this code as follows: {hypothesis}\n\nKeep the names and arguments of its "
-        "functions, and import what you use. Write the whole file."
-    )
+    request = f"Rewrite this code with one change. {hypothesis}"
     return _rewrite(chat, meter, step, _file(step, hypothesis), hypothesis, request)
 
 
@@ -59,7 +54,7 @@ def _file(step: Step, text: str) -> str:
 def _idea(chat: Chat, meter: Meter, step: Step) -> str:
     brief = step.brief
     code = [
-        prompts.fenced(p, without_parameters(p, text, step.space))
+        prompts.fenced(p, small_code.without_parameters(p, text, step.space))
         for p, text in brief.files.items()
     ]
     earlier = "\n".join(bounded([row for row in brief.history if "=> dead end" in row], 500))
@@ -81,23 +76,39 @@ def _rewrite(
 ) -> Advice:
     brief = step.brief
     text = brief.files[path]
-    shown, constants = lift_constants(path, text)
-    parts = [brief.instructions, prompts.fenced(path, shown), request]
+    shown, constants = small_code.lift_constants(path, text)
+    # A repair may have to change the imports.
+    head = (
+        ""
+        if "Import" in brief.failure or "Module" in brief.failure
+        else small_code.head(path, shown)
+    )
     query = Query(
-        [("user", "\n\n".join(filter(None, parts)))],
-        len(text) // CHARACTERS_PER_TOKEN + 200,
-        step.seed,
-        opening=f"```{prompts.language(path)}\n",
+        [("user", f"{prompts.fenced(path, shown)}\n\n{request}")],
+        len(shown) // CHARACTERS_PER_TOKEN + 150,
+        opening=f"```{prompts.language(path)}\n{head}",
         endings=("\n```",),
         copies=True,
     )
     reply = meter.ask(chat, "repair" if brief.failure else "change", query)
     try:
         edited = apply_edit(f"{path}\n{reply.text}", {path: text})[path]
-        files = step.review.before | {path: restore_constants(path, edited, shown, constants)}
-        return Advice(hypothesis, step.review(files))
+        known = constants.keys() | (set() if brief.failure else small_code.unbound(path, text))
+        missing = sorted(small_code.unbound(path, edited) - known)[:MAX_IMPORTS]
+        if missing:
+            imports = [_import(chat, meter, path, edited, name) for name in missing]
+            edited = small_code.below_imports(path, edited, list(filter(None, imports)))
+        edited = small_code.restore_constants(path, edited, shown, constants)
+        return Advice(hypothesis, step.review(step.review.before | {path: edited}))
     except (Unusable, InvalidInput) as error:
         return Advice(hypothesis, None, str(error))
+
+
+def _import(chat: Chat, meter: Meter, path: str, code: str, name: str) -> str | None:
+    request = f"{prompts.fenced(path, code)}\n\nWrite the one line that imports `{name}`."
+    query = Query([("user", request)], 24, opening="```python\n", endings=("\n",), copies=True)
+    line = meter.ask(chat, "import", query).text.split("\n")[1]
+    return line if re.fullmatch(rf"(from [\w.]+ )?import ([\w., ]+ )?{name}", line) else None
 
 
 def _steer(chat: Chat, meter: Meter, step: Step) -> Advice:

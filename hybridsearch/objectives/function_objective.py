@@ -17,7 +17,7 @@ import msgspec
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.function_worker import Call, Functions, evaluate
-from hybridsearch.objectives.project_terms import platform_terms
+from hybridsearch.objectives.project_terms import digest, platform_terms
 from hybridsearch.objectives.protocol import Job, Result
 from hybridsearch.objectives.reach import Reach, is_own
 from hybridsearch.objectives.slot_runners import SlotRunners
@@ -52,7 +52,10 @@ class FunctionObjective:
         self._functions, self._study, self._repo = functions, study, repo
         self.timeout, self._writable = timeout, writable
         self.inline = not (isolated or functions.editable or timeout)
-        self.has_holdout = functions.holdout is not None
+        self.holdout = ""
+        if functions.holdout:
+            terms = Reach({"holdout": functions.holdout}, functions.editable.values()).terms
+            self.holdout = digest(ascii(terms).encode())
         self.files = {f"{name}.py": _source(f) for name, f in functions.editable.items()}
         self.editable = tuple(self.files)
         self._reach = self._survey()
@@ -107,7 +110,7 @@ class FunctionObjective:
 
     def contract(self) -> dict[str, str]:
         settings = {
-            "objective": "a function",
+            "objective": f"a {type(self._functions.objective).__name__}",
             "editable": ", ".join(sorted(self._functions.editable)),
             "gate": self._functions.gate and "a function",
             "timeout": self.timeout and f"{self.timeout:g} s",

@@ -101,6 +101,11 @@ def _describe(error: BaseException) -> str:
 def run(call: object) -> bytes:
     """The entry point in a forked process."""
     assert isinstance(call, Call)
+    # A fork inherits its parent's generators, which would make a noisy objective look exact.
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
     trial = Trial(call.proposal)
     functions: Functions = pickle.loads(Path(call.payload).read_bytes())
     try:
@@ -119,7 +124,8 @@ def _install(name: str, function: FunctionType, call: Call) -> None:
     """Run an edit beside the function's own globals, which stay as the scorer knows them."""
     file = f"{name}.py"
     source = call.sources[file]
-    scope, words = {}, set(re.findall(r"\w+", source))
+    scope: dict[str, Any] = {}
+    words = set(re.findall(r"\w+", source))
     for alias, module, attribute in call.imports[name]:
         if alias in words:
             found = importlib.import_module(module)
@@ -130,7 +136,7 @@ def _install(name: str, function: FunctionType, call: Call) -> None:
     scope["__name__"] = "hybridsearch_edit"
     sys.modules.setdefault("hybridsearch_edit", sys.modules["__main__"])
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    # Annotations may name things that never reached this process, so they are not evaluated.
+    # This inherits `annotations` from __future__: they may name what never reached this process.
     exec(compile(source, file, "exec"), scope)
     _redirect(function, scope[name])
     # Other modules import the function from its file, not from the pickle.

@@ -92,7 +92,7 @@ class Tail:
     def lines(self, count: int) -> str:
         # Of a line that a progress bar redrew, only the last drawing is kept.
         lines = plain(bytes(self)).replace("\r\n", "\n").strip().split("\n")[-count:]
-        return "\n".join(line.rpartition("\r")[2][:400] for line in lines)
+        return "\n".join(line.rpartition("\r")[2][:1500] for line in lines)
 
 
 class Log:

@@ -53,7 +53,8 @@ class Objective(Protocol):
     timeout: float | None
     #: Runs must happen in the calling thread.
     inline: bool
-    has_holdout: bool
+    #: Tells one hold-out test from another; empty where there is none.
+    holdout: str
     #: Whether a run's output may hold answers that no model should see.
     has_secrets: bool
     #: The editable paths or patterns, and what a model must know to edit them.

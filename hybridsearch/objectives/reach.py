@@ -27,8 +27,8 @@ def is_own(module_name: str | None) -> bool:
     module = sys.modules.get(module_name or "")
     if module is None or module_name == "__main__":
         return True
-    file = getattr(module, "__file__", None)
-    return bool(file) and not (file.startswith(_LIBRARIES) or "-packages" + os.sep in file)  # type: ignore[union-attr]
+    file = getattr(module, "__file__", None) or ""
+    return bool(file) and not (file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file)
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -78,7 +78,8 @@ class Reach:
     def _object(self, role: str, thing: object) -> None:
         """Each attribute is a term, so that one which counts calls does not release the data."""
         if isinstance(thing, functools.partial):
-            parts = {"function": thing.func, **dict(enumerate(thing.args)), **thing.keywords}
+            arguments = {str(index): value for index, value in enumerate(thing.args)}
+            parts = {"function": thing.func, **arguments, **thing.keywords}
         else:
             owner = thing.__self__ if isinstance(thing, MethodType) else thing
             kind = thing.__func__ if isinstance(thing, MethodType) else None
@@ -131,7 +132,7 @@ class Reach:
         package = name.partition(".")[0]
         version = vars(sys.modules.get(package, sys)).get("__version__")
         if isinstance(version, str) and package != "hybridsearch" and not is_own(name):
-            self.terms[f"package {package}"] = f"{version:s}"[:100]
+            self.terms[f"package {package}"] = "".join(version)  # A plain str.
 
     def _digest(self, value: object) -> str:
         hasher = hashlib.sha256()

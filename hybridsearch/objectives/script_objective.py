@@ -36,7 +36,8 @@ class ScriptObjective:
         self._script, self._study, self._repo = script, study, repo
         self.root: Path | None = script.root
         self.metric, self.timeout, self.editable = script.metric, script.timeout, script.editable
-        self.has_holdout, self.has_secrets = bool(script.holdout), bool(script.hidden)
+        self.holdout = digest(script.holdout.encode()) if script.holdout else ""
+        self.has_secrets = bool(script.hidden)
         self._parameters = ScriptParameters(script.command, script.space)
         self._project = Project(script, repo.path)
         self._scorers = self._named_in(script.command)
@@ -102,7 +103,7 @@ class ScriptObjective:
 
     def _find_constants(self, names: Set[str]) -> Files:
         """Names in `space` that no editable or named file has may be in any other Python file."""
-        found = {}
+        found: Files = {}
         for name in sorted(names):
             line = re.compile(
                 rb"^(\xef\xbb\xbf)?%s\b" % re.escape(name.partition("[")[0]).encode(), re.M

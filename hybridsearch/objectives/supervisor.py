@@ -67,6 +67,7 @@ def _supervise(task: Task, scratch: Path, connection: Connection) -> Report:
             _become(task, scratch, out_end, err_end, protect)
         os.close(out_end)
         os.close(err_end)
+        sinks: dict[int, list[Callable[[bytes], None]]]
         sinks = {out: [log.feed, stdout.feed], err: [log.feed, stderr.feed]}
         if task.metric:
             sinks[out].append(metrics.feed)

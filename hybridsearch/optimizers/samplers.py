@@ -132,9 +132,9 @@ class Sampler:
             study = copy.deepcopy(self._study, shared | _locks(self._sampler))
             for params in request.pending:
                 self._add(study, self._outward(params), None)
-            params = self._suggest(study, request.seed, list(self._distributions)).params
+            asked = self._suggest(study, request.seed, list(self._distributions)).params
         return {
-            name: range_.low << params[name] if _is_pow2(range_) else range_.nearest(params[name])
+            name: range_.low << asked[name] if _is_pow2(range_) else range_.nearest(asked[name])
             for name, range_ in self._cube.space.items()
         }
 

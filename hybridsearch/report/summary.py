@@ -84,6 +84,8 @@ def _notes(line: Line) -> list[str]:
         loss, number = best.node.candidates[0]
         if best.loss - loss > 3 * evidence.noise(best.node).sd:
             notes.append(f"trial {number} scored {loss * line.sign:.6g}, but is not confirmed yet")
+    if any(t.error and "`writable`" in t.error for n in line.nodes[1:] for t in n.trials[:1]):
+        notes.append("edits failed by writing outside their folder: see `writable` and `outputs`")
     if line.open:
         notes.append(f"node {line.open[0].number} has no verdict yet; a further run carries on")
     losses = {loss for point in line.points.values() for loss in point.losses}

@@ -1,8 +1,9 @@
-"""Views of code without its parameters, for a model too small to leave them alone."""
+"""Preparing code for a small model, and putting right what it leaves out."""
 
 from __future__ import annotations
 
 import ast
+import builtins
 import io
 import re
 
@@ -41,21 +42,44 @@ def lift_constants(path: str, text: str) -> tuple[str, dict[str, str]]:
 
 
 def restore_constants(path: str, edited: str, shown: str, lifted: dict[str, str]) -> str:
-    """Put lifted lines back below the imports, but for those that the edit no longer uses."""
-    if not lifted:
-        return edited
-    mark, newline = "\ufeff" * edited.startswith("\ufeff"), "\r\n" if "\r\n" in edited else "\n"
-    # The model may have made up values for the constants that it could not see.
-    invented = re.compile(rf"^({'|'.join(map(re.escape, lifted))}) *= *[^\n(\[{{]*\n", re.MULTILINE)
-    edited = invented.sub("", edited.removeprefix(mark))
+    """Put lifted lines back, but for those that the edit no longer uses."""
     dropped = set(re.findall(r"\w+", shown)) - set(re.findall(r"\w+", edited))
-    kept = [line.rstrip() + newline for name, line in lifted.items() if name not in dropped]
+    kept = {name: line.rstrip() for name, line in lifted.items() if name not in dropped}
+    if not kept:
+        return edited
+    # The model may have made up values for the constants that it could not see.
+    invented = rf"^[ \t]*({'|'.join(map(re.escape, kept))}) += +[^\n(\[{{]*\n"
+    return below_imports(path, re.sub(invented, "", edited, flags=re.M), ["", *kept.values()])
+
+
+def below_imports(path: str, text: str, new: list[str]) -> str:
     end = 0
-    for statement in parse_python(path, edited).body:
+    for statement in parse_python(path, text).body:
         docstring = isinstance(statement, ast.Expr) and not end
         if not (docstring or isinstance(statement, ast.Import | ast.ImportFrom)):
             break
         end = statement.end_lineno or end
-    lines = io.StringIO(edited, newline="").readlines()
-    gap = [newline] * bool(end and kept)
-    return mark + "".join([*lines[:end], *gap, *kept, *lines[end:]])
+    mark, newline = "\ufeff" * text.startswith("\ufeff"), "\r\n" if "\r\n" in text else "\n"
+    lines = io.StringIO(text.removeprefix(mark), newline="").readlines()
+    return mark + "".join([*lines[:end], *(line + newline for line in new), *lines[end:]])
+
+
+def head(path: str, text: str) -> str:
+    """A Python file up to its first function's body. Left free, the model writes a tutorial."""
+    body = parse_python(path, text).body if path.endswith(".py") else []
+    first = next((s for s in body if isinstance(s, ast.FunctionDef)), None)
+    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    return "\n".join(lines[: first.body[0].lineno - 1]) if first else ""
+
+
+def unbound(path: str, text: str) -> set[str]:
+    """The global names that a Python file uses, but neither defines nor imports."""
+    if not path.endswith(".py"):
+        return set()
+    nodes = list(ast.walk(parse_python(path, text)))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    bound = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+    for node in nodes:
+        given = (getattr(node, field, None) for field in ("asname", "name", "arg"))
+        bound.add(next(filter(None, given), "").partition(".")[0])
+    return {name.id for name in names} - bound - set(dir(builtins)) - {"__file__"}
