@@ -157,6 +157,7 @@ class Call:
             self._slots,
             has_llm=advisor is not None,
             can_edit=can_edit,
+            sabotage=isinstance(self.objective, Script) and bool(self.objective.sabotage),
         )
         deadline = None if self.timeout is None else self._began + self.timeout
         devices = [str(device) for device in self.devices or ()]

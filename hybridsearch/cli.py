@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -54,6 +55,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     # A scheduler's SIGTERM should end a run as cleanly as Ctrl-C does.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -130,6 +133,8 @@ def run(arguments: argparse.Namespace) -> None:
         study.optimize(script, new_line=arguments.new_line, **options)
     except InvalidInput as error:
         raise settings.locate(error) from None
+    if study.stop_reason in ("invalid", "failures"):
+        raise HybridSearchError(f"The study stopped early: {study.stop_reason}.")
 
 
 def status(arguments: argparse.Namespace) -> None:

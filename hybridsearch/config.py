@@ -62,6 +62,7 @@ class _Script(_Table):
     timeout: float | None = None
     gate: _Paths | None = None
     holdout: _Paths | None = None
+    sabotage: _Paths | None = None
     hidden: _Paths = []
     outputs: _Paths = []
     writable: _Paths = []

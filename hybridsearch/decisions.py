@@ -22,6 +22,7 @@ class Rules:
     slots: int = 1
     has_llm: bool = False
     can_edit: bool = False
+    sabotage: bool = False
 
 
 @dataclass(frozen=True)

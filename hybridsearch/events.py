@@ -14,7 +14,7 @@ FORMAT = 1
 NOT_THE_OPTIMIZER = ("user", "llm", "control")
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
-Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "holdout"]
+Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "sabotage", "holdout"]
 Outcome: TypeAlias = Literal["measured", "infeasible", "rejected", "broken", "interrupted"]
 StopReason: TypeAlias = Literal[
     "trials", "timeout", "target", "cost", "plateau", "failures", "invalid", "user"

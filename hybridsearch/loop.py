@@ -183,6 +183,7 @@ class Loop:
             confined=settings.confine and edited,
             device=settings.devices[slot] if settings.devices else None,
             holdout_of=holdout_of,
+            sabotage=run.purpose == "sabotage",
         )
 
         def work() -> tuple[Result, float]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from hybridsearch import contests
 from hybridsearch.decisions import Consult, Decision, Repair, Rules, Run, Stop, Verdict
+from hybridsearch.evidence import rounding
 from hybridsearch.plateau import last_progress, plateau
 from hybridsearch.records import Line, Node
 from hybridsearch.space import tunable
@@ -50,6 +51,16 @@ def decide(
 
 def _reached(state: State, rules: Rules, running: int) -> Stop | None:
     line = state.line
+    # A sabotaged run that fails has shown that the code matters, and has no value to compare.
+    if line.sabotage and (value := line.sabotage.value) is not None:
+        baseline = line.baseline
+        spread = max(baseline.losses) - min(baseline.losses)
+        if value * line.sign - baseline.losses[0] <= 2 * spread + rounding(baseline):
+            return Stop(
+                "invalid",
+                f"the sabotage did not clearly make {line.metric} worse ({value:.6g} against "
+                f"{baseline.value:.6g}). Check the direction, and that the metric uses the code",
+            )
     if rules.target is not None and line.wins and line.best.loss <= rules.target * line.sign:
         return Stop("target", f"the target of {rules.target:g} was reached")
     if line.failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
@@ -75,6 +86,12 @@ def _wishes(state: State, rules: Rules) -> Iterator[Decision]:
     if _baseline_unsettled(line):
         if not contests.repeating(state, line.baseline):
             yield Run.again(line.baseline, "baseline")
+        if rules.sabotage:
+            return
+    elif rules.sabotage and (not line.sabotage or line.sabotage.outcome in (None, "interrupted")):
+        if not line.sabotage or line.sabotage.outcome:
+            yield Run(line.baseline.node, "sabotage", line.baseline.params, "user")
+        return
     else:
         yield from contests.tune(state, rules)
         for node in line.open:

@@ -142,6 +142,7 @@ class Line:
     wins: list[tuple[int, Point]] = field(default_factory=list)
     steps: list[tuple[int, StepEnded]] = field(default_factory=list)
     interrupted: list[TrialRecord] = field(default_factory=list)
+    sabotage: TrialRecord | None = None
     steer: Steered | None = None
     steered_at: int = 0
     finished: int = 0

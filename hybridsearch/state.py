@@ -111,6 +111,8 @@ class State:
                 self._clock, self.stopped = None, event
                 if event.reason == "failures":  # The next call may follow a fix.
                     self.line.failures_in_a_row = self.line.empty_steps_in_a_row = 0
+                if event.reason == "invalid" and self.lines:
+                    self.line.sabotage = None
             case ev.Created():
                 raise ValueError("the study was created twice")
 
@@ -145,6 +147,9 @@ class State:
         self.running[trial.number] = trial
         if event.purpose == "holdout":
             self._held_out.append(trial)
+            return
+        if event.purpose == "sabotage":
+            line.sabotage = trial
             return
         if event.replaces is not None:
             cut = self.trials[event.replaces]
@@ -187,6 +192,9 @@ class State:
         if event.params is not None:
             trial.params = event.params
         if trial.purpose == "holdout":
+            return
+        if trial.purpose == "sabotage":
+            self.spent += event.outcome != "interrupted"
             return
         if event.outcome == "interrupted":
             if not trial.asked:

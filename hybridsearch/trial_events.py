@@ -21,6 +21,8 @@ def starting(state: State, search: Search, run: Run, *, asked: bool = False) -> 
         seed = run.replaces.seed
     elif run.purpose == "holdout":  # One seed for both sides of the comparison.
         seed = derive_seed(state.seed, "holdout")
+    elif run.purpose == "sabotage":
+        seed = state.line.baseline.runs[0].seed
     else:
         seed = derive_seed(state.seed, "trial", state.draws)
     return ev.TrialStarted(
@@ -51,7 +53,7 @@ def ending(
     tampered = [term for term in result.changed if term not in node.line.released]
     if tampered and status != "interrupted":
         status, error = "rejected", f"The run changed the protected {tampered[0]}."
-    elif status == "measured" and trial.purpose != "holdout":
+    elif status == "measured" and trial.purpose not in ("holdout", "sabotage"):
         error = next(filter(None, (limit.breach(result.metrics) for limit in limits)), None)
         status = "failed" if error else status
     outcome: ev.Outcome

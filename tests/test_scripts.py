@@ -289,3 +289,22 @@ def test_a_persons_change_is_a_new_node(open_study, project):
     study.optimize(project.script(), 3)
     assert study.best_value < 10
     assert "your change (node 3) was not kept" in study.summary()
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "direction", "reason"),
+    [
+        ("echo 'def loss(): return 99' >> model.py", "minimize", "trials"),
+        ("echo 'def loss(): return 99' >> model.py", "maximize", "invalid"),
+        ("echo 'def unused(): return 99' >> model.py", "minimize", "invalid"),
+    ],
+)
+def test_v8_the_sabotage_must_hurt(open_study, project, sabotage, direction, reason):
+    study = open_study(direction=direction)
+    study.optimize(project.script(sabotage=sabotage), 6)
+    assert study.stop_reason == reason
+    assert [t.purpose for t in study.trials[2:]] == ["sabotage"] + ["search"] * 3 * (
+        reason == "trials"
+    )
+    assert study.best_value < 99
+    assert all(trial.value < 99 for trial in study.trials[3:])

@@ -73,7 +73,7 @@ def situation(brief: Brief, room: int | None, *, with_code: bool = True) -> str:
         ("Task", task),
         ("The user's instructions", brief.instructions),
         ("Protected code, to read only", context if len(context) <= spare - share else ""),
-        ("Editable code, with the best values so far", code),
+        ("Editable code", code),
         ("The optimiser's state", "\n".join(bounded(brief.search, share * 35 // 100))),
         ("Runs", "\n".join(bounded(brief.runs, share * 25 // 100))),
         ("Earlier steps", "\n".join(bounded(brief.history, share * 40 // 100))),

@@ -121,9 +121,9 @@ def _steer(chat: Chat, meter: Meter, step: Step) -> Advice:
     hypothesis = meter.ask(chat, "hypothesis", query).text.strip()
     names = ", ".join(map(json.dumps, step.space))
     request = f"{hypothesis}\n\nWrite that as JSON. The parameters are called {names}."
-    query = Query([("user", request)], 60, opening='{"', endings=("}",), copies=True)
-    point = meter.ask(chat, "change", query).text
+    query = Query([("user", request)], 30, opening='{"', endings=("}", ","), copies=True)
+    setting = meter.ask(chat, "change", query).text.rstrip("},")
     try:
-        return Advice(hypothesis, read_steer(f'{{"try": {point}}}', step.space))
+        return Advice(hypothesis, read_steer(f'{{"try": {setting}}}}}', step.space))
     except Unusable as error:
         return Advice(hypothesis, None, str(error))

@@ -26,6 +26,7 @@ class Job:
     device: str | None = None
     #: For a hold-out run, the trial whose outputs it starts with.
     holdout_of: int | None = None
+    sabotage: bool = False
 
 
 class Result(Struct, frozen=True):

@@ -52,6 +52,7 @@ class Script:
         timeout: float | None = None,
         gate: Command | None = None,
         holdout: Command | None = None,
+        sabotage: Command | None = None,
         hidden: Paths = (),
         outputs: Paths = (),
         writable: Paths = (),
@@ -59,6 +60,7 @@ class Script:
         self.command = shell_command(command, "command")
         self.gate = None if gate is None else shell_command(gate, "gate")
         self.holdout = None if holdout is None else shell_command(holdout, "holdout")
+        self.sabotage = None if sabotage is None else shell_command(sabotage, "sabotage")
         self.root = Path(root).expanduser().resolve()
         if not self.root.is_dir():
             raise InvalidInput(f"The root {self.root} is not a folder.")

@@ -81,7 +81,8 @@ class ScriptRuns:
         result = self._execute(job, workspace.folder, params)
         if result.status == "measured" and job.holdout_of is None:
             self._keep_outputs(workspace.folder, number)
-        changed = tuple(f"file {printable(path)}" for path in workspace.reset())
+        touched = workspace.reset()
+        changed = () if job.sabotage else tuple(f"file {printable(path)}" for path in touched)
         if moved := [p for p, stamp in self._data_stamps().items() if stamp != self._data[p]]:
             raise ContractChanged(
                 f"{moved[0]} changed while trial {number} ran. If the script writes it, name it in "
@@ -100,6 +101,12 @@ class ScriptRuns:
         if job.holdout_of is not None:
             assert script.holdout
             report = launch(script.holdout, script.metric)
+        elif job.sabotage:
+            assert script.sabotage
+            if (spoiling := launch(script.sabotage)).ending:
+                problem = f"The `sabotage` command {spoiling.ending}."
+                return Result("invalid", error=_explain(problem, spoiling, job))
+            report = launch(script.command, script.metric)
         elif script.gate and (gate := launch(script.gate)).ending:
             return Result("rejected", error=_explain(f"The gate {gate.ending}.", gate, job))
         else:

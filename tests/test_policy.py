@@ -1,0 +1,71 @@
+"""The policy's invariants, over random histories with parallel completions."""
+
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hybridsearch as hs
+from hybridsearch import events as ev
+from hybridsearch import optimizers, policy, trial_events
+from hybridsearch.decisions import Consult, Repair, Rules, Run, Stop
+from hybridsearch.objectives.protocol import Result
+from hybridsearch.search import Search
+from hybridsearch.state import State
+
+SPACES = [{}, {"x": hs.Float(0, 1)}, {"x": hs.Float(0, 2), "k": hs.Choice(["a", "b"])}]
+
+
+def complete(state, trial, rng, sd):
+    node = state.nodes[trial.node]
+    proposal = trial_events.proposal(trial)
+    params = {name: proposal.value(name, range_) for name, range_ in node.space.items()}
+    value = params.get("x", 0) + random.Random(node.number).gauss(0, 0.3) + rng.gauss(0, sd)
+    status = (
+        rng.choice(["measured"] * 8 + ["failed", "interrupted"]) if state.measured else "measured"
+    )
+    return trial_events.ending(state, trial, Result(status, value, "failed", params), 0.0)
+
+
+def advice(state, decision, rng):
+    code = ev.Code("", "", diff="+x", space=rng.choice(SPACES))
+    if isinstance(decision, Repair):
+        return [ev.NodeRepaired(decision.node.number, code)]
+    edit = [ev.NodeAdded(state.line.best.node.number, "llm", "", code), ev.StepEnded("edit")]
+    steer = [ev.Enqueued({"x": 0.3}, "llm"), ev.StepEnded("steer")]
+    return rng.choice([edit, edit, steer, [ev.StepEnded("outage")]])
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4), st.sampled_from([0, 0.1]), st.sampled_from(SPACES))
+def test_a_study_drains_within_its_budget(seed, slots, sd, space):
+    rng, search = random.Random(seed), Search("random", optimizers.factory("random"))
+    rules = Rules(max_trials=80, slots=slots, has_llm=True, can_edit=True)
+    state, thought = State(ev.Created(1, "minimize", "random", seed)), None
+    state.apply(ev.LineOpened({}, "minimize", "value"))
+    state.apply(ev.NodeAdded(None, "user", "", ev.Code("", "", space=space)))
+    for _ in range(2000):
+        decision = policy.decide(state, rules, thinking=bool(thought))
+        assert decision == policy.decide(state, rules, thinking=bool(thought))
+        assert len(state.running) <= slots
+        assert state.spent + len(state.running) <= 80
+        if isinstance(decision, Stop):
+            break
+        if isinstance(decision, Run):
+            events = [trial_events.starting(state, search, decision)]
+        elif isinstance(decision, Consult | Repair):
+            events, thought = [], advice(state, decision, rng)
+        elif decision:
+            events = [decision]
+        else:
+            # Waiting for nothing would hang the loop, and `choice` then raises.
+            finished = rng.choice([*state.running.values(), *[None] * bool(thought)])
+            events = [complete(state, finished, rng, sd)] if finished else thought
+            thought = thought if finished else None
+        for event in events:
+            state.apply(event)
+    assert isinstance(decision, Stop)
+    assert not state.running
+    assert not thought
+    for node in state.nodes[1:]:
+        assert len(node.earlier) <= 2
+        assert not node.promoted or any(p.fresh for _, p in state.line.wins if p.node is node)
