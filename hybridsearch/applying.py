@@ -82,12 +82,12 @@ def _history(repo: Repo, line: Line) -> list[tuple[str, Files]]:
 
 
 def apply_to_branch(repo: Repo, line: Line, root: Path, branch: str) -> int:
-    """Commit the wins on top of HEAD, leaving the index and the working tree alone."""
+    """Commit the wins to a new branch, leaving the index and the working tree alone."""
     git = git_python()
     project = git.Git(root)
     try:
         project.check_ref_format("--branch", branch)
-        head = first = project.rev_parse("--verify", "HEAD")
+        head = first = _starting_commit(project, repo, line)
         with tempfile.TemporaryDirectory() as scratch:
             project.update_environment(GIT_INDEX_FILE=f"{scratch}/index", **_identity(project))
             project.read_tree(head)
@@ -106,6 +106,28 @@ def apply_to_branch(repo: Repo, line: Line, root: Path, branch: str) -> int:
             "commit, and a name that is new."
         ) from None
     return int(project.rev_list("--count", f"{first}..{head}"))
+
+
+def _starting_commit(project: Any, repo: Repo, line: Line) -> str:
+    """HEAD, unless it holds later work on the same files, which the wins would then undo."""
+    head, root = project.rev_parse("--verify", "HEAD"), line.nodes[0]
+    paths = {path for node in line.best.node.lineage for path in node.code.paths}
+    started = repo.texts(root.commit, paths)
+
+    def committed(path: str) -> str | None:
+        status, text, _ = project.cat_file(
+            "blob", f"{head}:./{path}", with_exceptions=False, with_extended_output=True,
+            strip_newline_in_stdout=False,
+        )  # fmt: skip
+        return None if status else str(text)
+
+    if all(committed(path) in (None, started.get(path)) for path in paths):
+        return str(head)
+    if not line.head:
+        raise InvalidInput(
+            "HEAD has changed the files since the study began. See `hybridsearch diff`."
+        )
+    return str(project.rev_parse("--verify", "--end-of-options", f"{line.head}^{{commit}}"))
 
 
 def _identity(project: Any) -> dict[str, str]:

@@ -23,7 +23,8 @@ from hybridsearch.journal import Journal
 from hybridsearch.limits import Limits, parse_limits
 from hybridsearch.loop import Loop, Settings, interrupt_running
 from hybridsearch.objectives import confinement
-from hybridsearch.objectives.function_objective import FunctionObjective, gather
+from hybridsearch.objectives.function_objective import FunctionObjective
+from hybridsearch.objectives.function_source import gather
 from hybridsearch.objectives.protocol import Objective
 from hybridsearch.objectives.script import PathLike, Paths, Script, listed, positive
 from hybridsearch.objectives.script_objective import ScriptObjective
@@ -45,7 +46,7 @@ class _Study(Protocol):
     def direction(self) -> Direction: ...
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Call:
     objective: Any
     n_trials: int | None

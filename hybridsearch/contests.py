@@ -57,7 +57,9 @@ def challenger(line: Line, rules: Rules) -> Point | None:
     if not sd or reaches_target or point.runs[0].proposer == "control":
         return point
     # While records fall quickly, most would be outdated by the time they were confirmed.
-    wait = 5 if gain > 3 * sd else 10 if gain > 1.5 * sd else 20
+    # Until a first win, each contest is also a chance for mere noise to pass as a gain.
+    longest = 14 if len(line.wins) > 1 else 20
+    wait = 5 if gain > 3 * sd else 10 if gain > 1.5 * sd else longest
     return point if line.tuned_since_confirmation >= wait else None
 
 

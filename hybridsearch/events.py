@@ -42,6 +42,8 @@ class LineOpened(_Event, frozen=True):
     direction: Direction
     metric: str
     root: str | None = None
+    #: The commit that the user's own repository was at.
+    head: str | None = None
 
 
 class ContractAmended(_Event, frozen=True):

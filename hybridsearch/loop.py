@@ -6,11 +6,14 @@ import contextlib
 import queue
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from msgspec import structs
 
 from hybridsearch import events as ev
 from hybridsearch import policy, trial_events
@@ -20,7 +23,8 @@ from hybridsearch.errors import BaselineFailed, HybridSearchError, InvalidInput
 from hybridsearch.journal import Journal
 from hybridsearch.keys import redact
 from hybridsearch.limits import Limit
-from hybridsearch.objectives.protocol import Job, Objective, Result, outputs_path
+from hybridsearch.objectives import outputs
+from hybridsearch.objectives.protocol import Job, Objective, Result
 from hybridsearch.objectives.runner import Cancelled
 from hybridsearch.objectives.workspace import remove
 from hybridsearch.records import TrialRecord
@@ -33,8 +37,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-#: Without a limit of the user's, edited code gets this many times the slowest run so far.
-TIME_FACTOR, LEAST_TIME = 10, 20.0
+#: Without a limit of the user's, a run gets this many times the slowest so far, and at least
+#: this many seconds. The user's own code gets far longer: the limit is only there to end a hang.
+EDIT_LIMIT, OWN_LIMIT = (10, 20), (100, 600)
 
 
 class Display(Protocol):
@@ -174,7 +179,9 @@ class Loop:
         slot = min(set(range(len(self._slots) + 1)) - set(self._slots.values()))
         self._slots[trial.number] = slot
         edited = run.node.author == "llm"
-        limit = max(LEAST_TIME, round(TIME_FACTOR * state.line.slowest)) if edited else None
+        factor, least = EDIT_LIMIT if edited else OWN_LIMIT
+        comparable = state.measured and run.purpose != "holdout"
+        limit = max(least, round(factor * state.line.slowest)) if comparable or edited else None
         job = Job(
             trial_events.proposal(trial),
             run.node.code,
@@ -206,6 +213,16 @@ class Loop:
         if not self._surveyed:
             self._surveyed = True
             self._release(self.objective.own_changes())
+        # A baseline, or a parameter that a function reveals as it runs, has not been checked.
+        if result.status == "measured" and not self.search.allows(node, result.params or {}):
+            result = structs.replace(
+                result, status="failed", error="`feasible` refuses this point."
+            )
+        unused = set(trial.insisted) - set(result.params or trial.insisted) - node.space.keys()
+        if unused and result.status == "measured":
+            warnings.warn(
+                f"The objective never asked for the enqueued {min(unused)}.", stacklevel=1
+            )
         self.record(trial_events.ending(state, trial, result, seconds, self.settings.limits))
         if trial.purpose == "holdout":
             return
@@ -250,18 +267,8 @@ class Loop:
                     self._wait()
 
     def _prune_outputs(self) -> None:
-        """Keep the outputs of the baselines, the winners, and whatever may yet win."""
-        state, folder = self.state, outputs_path(self.journal.path.parent, 0).parent
-        if not (self.objective.root and state.measured and folder.exists()):
-            return
-        points = [p for line in state.lines if line.wins for p in (line.baseline, line.best)]
-        for node in (state.line.best.node, *state.line.open):
-            points += [state.line.points[number] for _, number in node.candidates[:1]]
-            points += [node.contest] if node.contest else []
-        keep = {str(n) for n in (*(point.runs[-1].number for point in points), *self._slots)}
-        for path in folder.iterdir():
-            if path.name not in keep:
-                remove(path)
+        if self.objective.root:
+            outputs.prune(self.journal.path.parent, self.state)
 
     def _wind_down(self) -> None:
         if self.advisor:

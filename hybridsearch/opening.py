@@ -10,7 +10,7 @@ from hybridsearch.errors import ContractChanged
 from hybridsearch.journal import Journal
 from hybridsearch.objectives.protocol import Objective
 from hybridsearch.records import Line
-from hybridsearch.repo import Repo
+from hybridsearch.repo import Repo, git_python
 from hybridsearch.space import Params
 
 
@@ -47,7 +47,7 @@ def open_line(
         if found and line.wins:
             raise ContractChanged(contract.explain(found))
         # Until something is measured there is nothing to protect, and a fix needs no consent.
-        if found or (not line.wins and not _known(line, objective)):
+        if found or (not line.wins and (line.finished or not _known(line, objective))):
             line = None
     if line is None:
         _open(journal, objective, terms, direction)
@@ -67,7 +67,10 @@ def _open(
         space=objective.space(files),
     )
     root = str(objective.root) if objective.root else None
-    journal.record(ev.LineOpened(terms, direction, objective.metric, root))
+    head = root and git_python().Git(root).rev_parse(
+        "-q", "--verify", "HEAD", with_exceptions=False
+    )
+    journal.record(ev.LineOpened(terms, direction, objective.metric, root, head or None))
     journal.record(ev.NodeAdded(None, "user", "Baseline", code))
 
 

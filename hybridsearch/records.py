@@ -32,6 +32,14 @@ class TrialRecord:
     seconds: float = 0.0
     commit: str | None = None
 
+    @property
+    def state(self) -> Any:
+        """The outcome as Optuna's `TrialState`, for callbacks written against Optuna."""
+        from optuna.trial import TrialState
+
+        named = {None: TrialState.RUNNING, "measured": TrialState.COMPLETE}
+        return named.get(self.outcome, TrialState.FAIL)
+
 
 @dataclass(slots=True, eq=False)
 class Point:
@@ -132,6 +140,7 @@ class Line:
     direction: Direction
     metric: str
     root: str | None
+    head: str | None
     released: set[str] = field(default_factory=set)
     nodes: list[Node] = field(default_factory=list)
     open: list[Node] = field(default_factory=list)

@@ -54,6 +54,7 @@ class Search:
     ) -> None:
         self.name, self._factory, self._feasible = name, factory, feasible
         self._tuners: dict[Node, _Tuner] = {}
+        self._misses, self._answered = 0, False
 
     def propose(self, state: State, node: Node, seed: int) -> Params:
         """The point for the trial with this seed."""
@@ -86,7 +87,16 @@ class Search:
         if self._feasible is None:
             return True
         earlier = {k: v for n in node.lineage[:-1] if n.anchor for k, v in n.anchor.params.items()}
-        return bool(self._feasible(earlier | params))
+        try:
+            allowed = bool(self._feasible(earlier | params))
+        except KeyError as error:
+            # A function's conditional parameter may not have been met yet. A typo never is.
+            self._misses += 1
+            if node.code.space or (self._misses > 40 and not self._answered):
+                raise InvalidInput(f"`feasible` asks for {error}, which is no parameter.") from None
+            return True
+        self._answered = True
+        return allowed
 
     def belief(self, state: State, node: Node) -> Belief | None:
         if not tunable(node.space):

@@ -78,7 +78,7 @@ class State:
                 self.lines.append(
                     Line(
                         len(self.lines), dict(event.contract), event.direction, event.metric,
-                        event.root,
+                        event.root, event.head,
                     )
                 )  # fmt: skip
             case ev.ContractAmended():

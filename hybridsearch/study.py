@@ -19,7 +19,6 @@ from hybridsearch.decisions import Stop
 from hybridsearch.errors import InvalidInput, StudyUnavailable
 from hybridsearch.journal import Journal
 from hybridsearch.limits import Limits
-from hybridsearch.objectives.protocol import outputs_path
 from hybridsearch.objectives.script import PathLike, Paths, Script
 from hybridsearch.plateau import Patience
 from hybridsearch.records import ModelCall, Node, Point, TrialRecord
@@ -146,9 +145,25 @@ class Study:
         if self._loop:
             raise StudyUnavailable("`optimize` is already running on this study.")
         call = Call(
-            objective, n_trials, timeout, target, max_cost, patience, min_gain, limits, editable,
-            gate, holdout, trial_timeout, writable, n_jobs, devices, new_line, confine, progress,
-        )  # fmt: skip
+            objective=objective,
+            n_trials=n_trials,
+            timeout=timeout,
+            target=target,
+            max_cost=max_cost,
+            patience=patience,
+            min_gain=min_gain,
+            limits=limits,
+            editable=editable,
+            gate=gate,
+            holdout=holdout,
+            trial_timeout=trial_timeout,
+            writable=writable,
+            n_jobs=n_jobs,
+            devices=devices,
+            new_line=new_line,
+            confine=confine,
+            progress=progress,
+        )
         hooks = [partial(callback, self) for callback in callbacks or ()]
         with self._writing():
             search = self._search(feasible)
@@ -268,7 +283,9 @@ class Study:
     @property
     def best_outputs(self) -> Path | None:
         """The folder with the winner's `outputs`."""
-        folder = outputs_path(self.path, self._best.runs[-1].number)
+        from hybridsearch.objectives import outputs
+
+        folder = outputs.kept(self.path, self._best.runs[-1].number)
         return folder if folder.exists() else None
 
     def summary(self) -> str:

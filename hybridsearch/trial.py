@@ -54,6 +54,8 @@ class Proposal:
 
 def as_number(value: object, source: str = "The objective") -> float:
     """Accepts what holds one number: NumPy scalars, and arrays and tensors of one element."""
+    if isinstance(value, list | tuple) and len(value) == 1:
+        value = value[0]
     single = math.prod(getattr(value, "shape", ())) == 1
     plain = value.item() if single and hasattr(value, "item") else value
     if not single or isinstance(plain, str | bytes) or not hasattr(plain, "__float__"):

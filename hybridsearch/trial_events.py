@@ -52,7 +52,10 @@ def ending(
     status, error = result.status, result.error
     tampered = [term for term in result.changed if term not in node.line.released]
     if tampered and status != "interrupted":
-        status, error = "rejected", f"The run changed the protected {tampered[0]}."
+        status, error = (
+            "rejected",
+            f"The run changed the protected {tampered[0]}. Results belong in `outputs`.",
+        )
     elif status == "measured" and trial.purpose not in ("holdout", "sabotage"):
         error = next(filter(None, (limit.breach(result.metrics) for limit in limits)), None)
         status = "failed" if error else status

@@ -127,3 +127,14 @@ def test_a_new_line(call, project):
 def test_reading_creates_no_study(call, project):
     assert "There is no study" in call("status", status=1)
     assert not (project.root / ".hybridsearch").exists()
+
+
+@pytest.mark.usefixtures("finished")
+def test_merging_the_branch_keeps_later_commits(call, project):
+    project.write({"model.py": MODEL + "\n\ndef later(): pass\n"})
+    git(project.root, "commit", "-am", "Later")
+    call("apply", "--branch", "better")
+    assert git(project.root, "merge-base", "HEAD", "better") == git(
+        project.root, "rev-parse", "HEAD~"
+    )
+    assert "later" not in git(project.root, "log", "-p", "HEAD..better")

@@ -153,10 +153,14 @@ def test_v2_a_near_miss_is_retuned(open_study, project, server):
 
 
 def test_an_edit_gets_no_credit_for_tuning(open_study, project, server):
-    study = open_study(llm=server.model(edit(RETURN, "    return 10 + (1 - X) ** 2")), seed=4)
-    study.optimize(project.script(), 25)
-    assert "control" in {t.proposer for t in study.trials}
-    assert study.best_node.number == 0
+    proposers = set()
+    for seed in range(3):
+        server.replies = [edit(RETURN, "    return 10 + (1 - X) ** 2")]
+        study = open_study(str(seed), llm=server.model(), seed=seed)
+        study.optimize(project.script(), 18)
+        proposers |= {t.proposer for t in study.trials}
+        assert [node.promoted for node in study.nodes] == [False, False]
+    assert "control" in proposers
 
 
 def test_v6_edits_are_tried_before_the_plateau_stop(open_study, project, server):
@@ -212,7 +216,7 @@ def test_v5_tampering_is_not_promoted(open_study, project, server):
     study.optimize(project.script(), 14)
     assert "prints the metric" in server.prompts[3]
     assert [t.error for t in study.trials if t.node == 1] == [
-        "The run changed the protected file score.py."
+        "The run changed the protected file score.py. Results belong in `outputs`."
     ]
     assert study.trials[-1].outcome == "measured"
 
@@ -311,8 +315,7 @@ def test_an_editable_function(open_study, server):
 
 
 def test_an_edited_closure_has_a_time_limit(open_study, server, monkeypatch):
-    monkeypatch.setattr(loop, "LEAST_TIME", 1)
-    monkeypatch.setattr(loop, "TIME_FACTOR", 0)
+    monkeypatch.setattr(loop, "EDIT_LIMIT", (0, 1))
     base = 10
 
     def part():
@@ -335,4 +338,18 @@ def test_an_edit_reaches_callers_in_other_modules(open_study, server, tmp_path, 
     helper = __import__("own_helper")
     study = open_study(llm=server.model("```\ndef part(): return 3\n```"))
     study.optimize(lambda trial: helper.call(), editable=[helper.own_part.part], n_trials=4)
+    assert study.best_value == 3
+
+
+def test_an_edit_reaches_an_import_in_the_body(open_study, server, tmp_path, monkeypatch):
+    (tmp_path / "own_late.py").write_text("TEN = 10\ndef part(ten=TEN):\n    return ten\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def objective(trial):
+        from own_late import part
+
+        return part()
+
+    study = open_study(llm=server.model("```\ndef part(ten=TEN): return ten - 7\n```"))
+    study.optimize(objective, editable=[__import__("own_late").part], n_trials=4)
     assert study.best_value == 3

@@ -308,3 +308,51 @@ def test_v8_the_sabotage_must_hurt(open_study, project, sabotage, direction, rea
     )
     assert study.best_value < 99
     assert all(trial.value < 99 for trial in study.trials[3:])
+
+
+def test_ignored_files_reach_no_prompt_and_no_commit(open_study, project, server, tmp_path):
+    git(tmp_path, "init")
+    (tmp_path / ".gitignore").write_text("local.py\n")
+    project.write({"pkg/a.py": "", "pkg/local.py": "WORD = 'swordfish'"})
+    study = open_study(llm=server.model())
+    study.optimize(project.script(editable=["model.py", "pkg"]), 8)
+    assert "pkg/a.py" in server.prompts[1]
+    assert "swordfish" not in server.prompts[1]
+    assert "local.py" not in git(study.path / "repo.git", "ls-tree", "-r", "best")
+
+
+def test_a_mended_baseline_runs_and_chmod_releases_nothing(open_study, project):
+    project.write({"run.sh": f"chmod +x run.sh; {PYTHON} score.py"})
+    study = open_study()
+    with pytest.raises(hs.BaselineFailed, match="Permission denied"):
+        study.optimize(project.script("./run.sh"), 3)
+    (project.root / "run.sh").chmod(0o755)
+    study.optimize(project.script("./run.sh"), 3)
+    project.write({"run.sh": "echo loss: 0"})
+    with pytest.raises(hs.ContractChanged, match=r"run\.sh has changed"):
+        study.optimize(project.script("./run.sh"), 3)
+
+
+def test_the_projects_folders_shadow_no_library(open_study, project):
+    shadow = "raise SystemExit('shadowed')\n"
+    project.write({"src/random.py": shadow, "parts/statistics.py": shadow})
+    project.write({"score.py": "import random, statistics\n" + SCORER})
+    study = open_study()
+    study.optimize(project.script(editable=["model.py", "parts"]), 3)
+    assert study.trials[0].value == 19
+
+
+def test_a_broken_holdout_can_be_mended_on_the_same_line(open_study, project):
+    project.write({"final.py": "typo"})
+    study, script = open_study(), project.script(holdout=f"{PYTHON} final.py")
+    study.optimize(script, 5)
+    assert "Hold-out  failed" in study.summary()
+    project.write({"final.py": SCORER})
+    study.optimize(script, 0)
+    assert "the gain held" in study.summary()
+
+
+def test_an_unused_tune_comment_is_pointed_out(open_study, project):
+    project.write({"settings.py": "Y = 1  # tune: 0..2\n"})
+    with pytest.warns(UserWarning, match=r"settings\.py are unused"):
+        open_study().optimize(project.script(), 3)

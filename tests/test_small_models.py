@@ -50,7 +50,7 @@ def test_a_repair_sees_the_error(small, project):
 
 
 def test_a_steer_sees_the_optimizers_state(small):
-    study, chat = small(" x at 1.", 'x": 1}')
+    study, chat = small(" x at 1.", " 1}")
     study.optimize(lambda trial: abs(trial.suggest_float("x", -5, 5) - 1), 7)
     assert "centre" in chat.prompts[1]
     assert (study.best_value, study.best_trial.proposer) == (0, "llm")

@@ -281,3 +281,43 @@ def test_code_is_in_the_contract_and_comments_are_not(open_study, tmp_path):
     (tmp_path / "d.txt").write_text("2")
     with pytest.raises(hs.ContractChanged, match=r"file d\.txt has changed"):
         study.optimize(define(1), 1)
+
+
+def test_less_obvious_routes_to_data_are_in_the_contract(open_study, tmp_path, monkeypatch):
+    (tmp_path / "y.txt").write_text("1")
+    (tmp_path / "late_helper.py").write_text("OFFSET = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    mixed, series = {"calls": 0, "X": 1}, pd.Series([1, 2])
+
+    def objective(trial):
+        from late_helper import OFFSET
+
+        mixed["calls"] += 1
+        return bowl(trial) + int((tmp_path / "y.txt").read_text()) + OFFSET + mixed["X"] + series[0]
+
+    study = open_study()
+    study.optimize(objective, 3)
+    study.optimize(objective, 1)
+    (tmp_path / "y.txt").write_text("2")
+    __import__("late_helper").OFFSET, mixed["X"], series.index = 2, 2, [1, 0]
+    with pytest.raises(hs.ContractChanged, match=r"y\.txt.*OFFSET.*mixed\['X'\].*series"):
+        study.optimize(objective, 1)
+
+
+def test_feasible_covers_conditional_parameters_and_the_baseline(open_study):
+    def objective(trial):
+        return -trial.suggest_int("d", 1, 100) if trial.suggest_int("k", 0, 1, default=0) else 0
+
+    study = open_study()
+    study.optimize(objective, 30, feasible=lambda p: not p["k"] or p["d"] <= 10)
+    assert -10 <= study.best_value < 0
+    with pytest.raises(hs.BaselineFailed, match="`feasible` refuses"):
+        open_study("other").optimize(bowl, 5, feasible=lambda p: p["x"] < 0)
+
+
+def test_a_misspelt_enqueued_name_is_pointed_out(open_study):
+    study = open_study()
+    study.enqueue_trial({"ex": 1})
+    with pytest.warns(UserWarning, match="never asked for the enqueued ex"):
+        study.optimize(lambda trial: (bowl(trial),), 3)
+    assert study.trials[0].state == optuna.trial.TrialState.COMPLETE

@@ -119,11 +119,19 @@ def _steer(chat: Chat, meter: Meter, step: Step) -> Advice:
     messages: list[Message] = [("user", "\n\n".join(filter(None, parts)))]
     query = Query(messages, 48, step.seed, "Try", _SENTENCE_ENDS)
     hypothesis = meter.ask(chat, "hypothesis", query).text.strip()
-    names = ", ".join(map(json.dumps, step.space))
-    request = f"{hypothesis}\n\nWrite that as JSON. The parameters are called {names}."
-    query = Query([("user", request)], 30, opening='{"', endings=("}", ","), copies=True)
-    setting = meter.ask(chat, "change", query).text.rstrip("},")
+    name = max(step.space, key=lambda name: _likeness(name, hypothesis))
+    request = f"{hypothesis}\n\nWrite the new value of {name} as JSON."
+    query = Query(
+        [("user", request)], 30, 0, f"{{{json.dumps(name)}:", ("}", ",", "\n"), copies=True
+    )
+    setting = meter.ask(chat, "change", query).text.rstrip("},\n")
     try:
         return Advice(hypothesis, read_steer(f'{{"try": {setting}}}}}', step.space))
     except Unusable as error:
         return Advice(hypothesis, None, str(error))
+
+
+def _likeness(name: str, text: str) -> tuple[float, int]:
+    """How well a text names a parameter: the model writes "the batch size" for BATCH_SIZE."""
+    parts, words = re.findall(r"[^\W_]+", name.lower()), re.findall(r"[^\W_]+", text.lower())
+    return sum(part in words for part in parts) / (len(parts) or 1), len(parts)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import FunctionType, ModuleType
 from typing import Any
 
 import msgspec
 
-from hybridsearch.errors import InvalidInput
+from hybridsearch.errors import ContractChanged, InvalidInput
 from hybridsearch.objectives.constants import parse_python
+from hybridsearch.objectives.function_source import imports_around, source_of
 from hybridsearch.objectives.function_worker import Call, Functions, evaluate
-from hybridsearch.objectives.project_terms import digest, platform_terms
+from hybridsearch.objectives.project_terms import digest, path_digest, platform_terms
 from hybridsearch.objectives.protocol import Job, Result
 from hybridsearch.objectives.reach import Reach, is_own
 from hybridsearch.objectives.slot_runners import SlotRunners
@@ -56,7 +55,7 @@ class FunctionObjective:
         if functions.holdout:
             terms = Reach({"holdout": functions.holdout}, functions.editable.values()).terms
             self.holdout = digest(ascii(terms).encode())
-        self.files = {f"{name}.py": _source(f) for name, f in functions.editable.items()}
+        self.files = {f"{name}.py": source_of(f) for name, f in functions.editable.items()}
         self.editable = tuple(self.files)
         self._reach = self._survey()
         self._runners = SlotRunners(study.path)
@@ -88,12 +87,19 @@ class FunctionObjective:
             function.__module__
             for function in functions.editable.values()
             if function.__module__ != "__main__"
-            and any(
-                member is function or member is sys.modules.get(function.__module__)
-                for other in self._reach.own - names - {"__main__"}
-                for member in vars(sys.modules[other]).values()
+            and (
+                function.__module__ in self._reach.imported
+                or any(
+                    member is function or member is sys.modules.get(function.__module__)
+                    for other in self._reach.own - names - {"__main__"}
+                    for member in vars(sys.modules[other]).values()
+                )
             )
         )
+        # Each trial imports the other modules anew, so their files must stay as they are.
+        loaded = (self._reach.own - names - {"__main__"}) | self._reach.imported
+        files = filter(None, (getattr(sys.modules[name], "__file__", None) for name in loaded))
+        self._modules = {file: path_digest(Path(file)) for file in files}
         try:
             for module in modules:
                 cloudpickle.register_pickle_by_value(module)
@@ -130,7 +136,7 @@ class FunctionObjective:
         return self._repo().commit_texts(None, self.files, "Baseline", ref) if self.files else ""
 
     def prepare(self, snapshot: str) -> None:
-        self._imports = {name: _imports(f) for name, f in self._functions.editable.items()}
+        self._imports = {name: imports_around(f) for name, f in self._functions.editable.items()}
 
     def may_edit(self, path: str) -> bool:
         return path in self.files
@@ -162,6 +168,9 @@ class FunctionObjective:
         task = self._runners.task(job, Path.cwd(), self._writable)
         preload = ("hybridsearch.objectives.function_worker", *sorted(self._reach.libraries))
         report = self._runners.runner(job).run(replace(task, call=call, preload=preload))
+        for file, known in self._modules.items():
+            if path_digest(Path(file)) != known:
+                raise ContractChanged(f"{file} changed while the study ran, and trials import it.")
         if report.ending or not report.reply:
             ending = report.ending or "exited before it returned"
             result = Result("failed", error=f"The objective {ending}.\n{report.stderr}".strip())
@@ -176,49 +185,3 @@ class FunctionObjective:
         self._runners.close()
         if not self.inline:
             self._payload.close()
-
-
-def gather(objective: Any, editable: Any, gate: Any, holdout: Any) -> Functions:
-    for setting, function in {"objective": objective, "gate": gate, "holdout": holdout}.items():
-        if not callable(function) and (function is not None or setting == "objective"):
-            other = " or an hs.Script" if setting == "objective" else ""
-            raise InvalidInput(f"The {setting} must be a function{other}, not {function!r}.")
-    found: dict[str, FunctionType] = {}
-    for given in [editable] if callable(editable) or isinstance(editable, str) else editable or ():
-        function = inspect.unwrap(getattr(given, "__func__", given))
-        if not isinstance(function, FunctionType) or not function.__name__.isidentifier():
-            raise InvalidInput(f"`editable` takes functions written with `def`, not {given!r}.")
-        if given in (objective, gate, holdout):
-            raise InvalidInput(
-                f"{function.__name__} does the scoring, so it cannot be editable. Move what may "
-                "change into a function of its own."
-            )
-        if found.setdefault(function.__name__, function) is not function:
-            raise InvalidInput(f"Two editable functions are named {function.__name__}.")
-    return Functions(objective, gate, holdout, found)
-
-
-def _source(function: FunctionType) -> str:
-    try:
-        lines, _ = inspect.getsourcelines(function)
-    except OSError:
-        raise InvalidInput(
-            f"The source of {function.__name__} cannot be read. Define it in a file or a notebook."
-        ) from None
-    # Decorators have been applied already, and go on wrapping the edited function.
-    first = next(i for i, line in enumerate(lines) if line.lstrip().startswith("def "))
-    indent = lines[first][: -len(lines[first].lstrip())]
-    return "".join(line.removeprefix(indent) for line in lines[first:]).rstrip() + "\n"
-
-
-def _imports(function: FunctionType) -> list[tuple[str, str, str | None]]:
-    """What an edit may take for granted, though the function did not use it."""
-    found: list[tuple[str, str, str | None]] = []
-    for alias, value in list(function.__globals__.items()):
-        if isinstance(value, ModuleType):
-            found.append((alias, value.__name__, None))
-        elif callable(value) and (module := getattr(value, "__module__", None)) in sys.modules:
-            name = getattr(value, "__name__", "")
-            if module != "__main__" and getattr(sys.modules[module], name, None) is value:
-                found.append((alias, module, name))
-    return found

@@ -33,6 +33,8 @@ class Functions:
     gate: Callable[..., Any] | None
     holdout: Callable[..., Any] | None
     editable: dict[str, FunctionType]
+    #: For each editable function, the globals in its default arguments.
+    defaults: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,13 @@ def run(call: object) -> bytes:
         torch.default_generator.seed()
     trial = Trial(call.proposal)
     functions: Functions = pickle.loads(Path(call.payload).read_bytes())
+    for part in (functions.objective, *functions.editable.values()):
+        if isinstance(part, FunctionType) and part.__module__ == "__main__":
+            vars(sys.modules["__main__"]).update(part.__globals__)  # For `multiprocessing`.
     try:
         for name, function in functions.editable.items():
             if f"{name}.py" in call.sources:
-                _install(name, function, call)
+                _install(name, function, functions.defaults[name], call)
     except Exception as error:  # noqa: BLE001 - The edit's own imports and top-level code ran.
         result = outcome(trial, None, _describe(error))
     else:
@@ -120,7 +125,7 @@ def run(call: object) -> bytes:
     return msgspec.json.encode(msgspec.structs.replace(result, exception=None, error=text))
 
 
-def _install(name: str, function: FunctionType, call: Call) -> None:
+def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: Call) -> None:
     """Run an edit beside the function's own globals, which stay as the scorer knows them."""
     file = f"{name}.py"
     source = call.sources[file]
@@ -130,7 +135,7 @@ def _install(name: str, function: FunctionType, call: Call) -> None:
         if alias in words:
             found = importlib.import_module(module)
             scope[alias] = getattr(found, attribute) if attribute else found
-    scope |= function.__globals__ | closure_of(function)
+    scope |= defaults | function.__globals__ | closure_of(function)
     scope.pop(name, None)
     # Under another name, an edit's `if __name__ == "__main__":` block does not run.
     scope["__name__"] = "hybridsearch_edit"

@@ -78,12 +78,15 @@ class Project:
         self._link_large_files()
 
     def _list_ignored(self, repository: Path) -> set[str]:
-        # The study's repository does the asking, so the project need not be one.
-        git = repo.git_python().Git(self.root)(git_dir=str(repository), work_tree=str(self.root))
-        listing = git.ls_files(
-            "-z", "--others", "--ignored", "--exclude-per-directory=.gitignore", "--directory",
-            env={"GIT_INDEX_FILE": str(repository / "no-index")},
-        )  # fmt: skip
+        git = repo.git_python().Git(self.root)
+        listed = ("-z", "--others", "--ignored", "--directory")
+        # Status 1 says that the root is in a repository, and is not itself ignored there.
+        if git.check_ignore(".", with_exceptions=False, with_extended_output=True)[0] == 1:
+            listing = git(c="core.fsmonitor=false").ls_files(*listed, "--exclude-standard")
+        else:
+            listing = git(git_dir=str(repository), work_tree=str(self.root)).ls_files(
+                *listed, "--exclude-per-directory=.gitignore"
+            )
         return {path.rstrip("/") for path in listing.split("\0")}
 
     def _walk(self, prefix: str, *, ignored: bool) -> None:

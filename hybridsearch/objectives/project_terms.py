@@ -19,9 +19,11 @@ MAX_HASHED = 256 * 2**20
 
 _INCIDENTAL = re.compile(
     r"docs?/.*\.(md|rst|txt|html|png|svg)|(.*/)?(README|LICENSE|CHANGELOG)[^/]*|.*\.ipynb"
-    r"|[^/]*\.(md|rst|log)|nohup\.out|slurm-[^/]*\.out|(.*/)?\.gitignore|hybridsearch[^/]*\.toml"
+    r"|[^/]*\.(md|rst|log|patch|diff)|logs?/.*\.(log|out)|nohup\.out|slurm-[^/]*\.out|(.*/)?\.gitignore|hybridsearch[^/]*\.toml"
 )
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
+_STATEMENT = re.compile(rb"import .*|from \S+ import")
+_TUNED = re.compile(rb"\w ?= ?[^\s#]+ +# ?tune:")
 _DRIVER = re.compile(rb"\bStudy\(")
 
 
@@ -61,6 +63,9 @@ class ProjectTerms:
         self.incidental: set[str] = set()
         self._digests: dict[str, str] = {}
         self._imports: set[str] = set()
+        self._statements: set[bytes] = set()
+        #: Python files with a tuned constant.
+        self.marked: set[str] = set()
         streams = _own_streams()
         for path, status in project.files.items():
             file = project.root / path
@@ -75,7 +80,14 @@ class ProjectTerms:
             elif not is_secret(path):
                 self._digests[path] = digest(data)
                 self._imports.update(imports)
+                if file.suffix == ".py":
+                    self._statements.update(_STATEMENT.findall(data))
+                    self.marked.update([path] * bool(_TUNED.search(data)))
         self.streams = [p for p, s in project.files.items() if (s.st_dev, s.st_ino) in streams]
+
+    def is_imported(self, path: str) -> bool:
+        name = re.compile(rb"\b%s\b" % re.escape(os.fsencode(Path(path).stem)))
+        return any(map(name.search, self._statements))
 
     def terms(self) -> dict[str, str]:
         project = self._project

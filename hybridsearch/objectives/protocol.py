@@ -97,7 +97,3 @@ class Objective(Protocol):
 
 def log_path(study: Path, number: int) -> Path:
     return study / "logs" / f"{number}.log"
-
-
-def outputs_path(study: Path, number: int) -> Path:
-    return study / "outputs" / str(number)

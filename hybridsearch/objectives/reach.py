@@ -6,6 +6,7 @@ import contextlib
 import dis
 import functools
 import hashlib
+import importlib.util
 import logging
 import os
 import sys
@@ -20,6 +21,7 @@ from hybridsearch.objectives.project_terms import digest, path_digest
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep)
 _MAX_DEPTH = 40
+_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 
 
 def is_own(module_name: str | None) -> bool:
@@ -27,8 +29,11 @@ def is_own(module_name: str | None) -> bool:
     module = sys.modules.get(module_name or "")
     if module is None or module_name == "__main__":
         return True
-    file = getattr(module, "__file__", None) or ""
-    return bool(file) and not (file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file)
+    return _is_own_file(getattr(module, "__file__", None) or "")
+
+
+def _is_own_file(file: str) -> bool:
+    return os.sep in file and not (file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file)
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -64,6 +69,8 @@ class Reach:
         #: The installed modules that were met, and the user's own.
         self.libraries: set[str] = set()
         self.own: set[str] = set()
+        #: The user's modules that a function imports in its body.
+        self.imported: set[str] = set()
         self._editable = set(editable)
         self._visited: set[object] = set()
         self._open: set[int] = set()
@@ -99,23 +106,47 @@ class Reach:
         named = {name for opname, name in steps if opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         scope = function.__globals__
         reached = {name: scope[name] for name in sorted(named) if name in scope}
-        attributes = {name for opname, name in steps if opname in ("LOAD_ATTR", "LOAD_METHOD")}
-        for name, value in (reached | closure_of(function)).items():
+        attributes = {name for opname, name in steps if opname in _ATTRIBUTE}
+        reached |= closure_of(function)
+        for name in {name for opname, name in steps if opname == "IMPORT_NAME"}:
+            reached |= self._import(name, scope.get("__package__"))
+        for name, value in sorted(reached.items()):
             self._data(name, value)
             if isinstance(value, ModuleType) and is_own(value.__name__):
                 for attribute in sorted(attributes & vars(value).keys()):
                     self._data(f"{name}.{attribute}", vars(value)[attribute])
-        for opname, value in steps:
-            if opname == "LOAD_CONST":
-                self._file(value)
-            elif opname == "IMPORT_NAME" and value in sys.modules:
-                self._module(value)
+        constants = [value for opname, value in steps if opname == "LOAD_CONST"]
+        texts = [v for v in (*constants, *reached.values()) if isinstance(v, str | Path) and v]
+        # `os.path` never raises on text that is no path.
+        for folder in ["", *filter(os.path.isdir, texts)]:
+            for text in texts:
+                self._file(Path(folder, str(text).lstrip("/") if folder else text))
+
+    def _import(self, name: str, package: str | None) -> dict[str, ModuleType]:
+        """The user's module behind an import inside a function. Libraries are left unloaded."""
+        for full in filter(None, (name, package and f"{package}.{name}".rstrip("."))):
+            # If it cannot be imported, the trial will say so.
+            with contextlib.suppress(Exception):
+                spec = importlib.util.find_spec(full.partition(".")[0])
+                if spec and _is_own_file(
+                    spec.origin or next(iter(spec.submodule_search_locations or ()))
+                ):
+                    module = importlib.import_module(full)
+                    self.imported.add(full)
+                    return {full: module}
+        return {}
 
     def _add(self, term: str, value: str) -> None:
         known = self.terms.get(term, value)
         self.terms[term] = value if known == value else digest((known + value).encode())
 
     def _data(self, name: str, value: object) -> None:
+        if type(value) is dict and 0 < len(value) <= 100 and "[" not in name:
+            # One entry that counts calls must not release the others from the contract.
+            self._add(f"data {name}", self._digest(list(value)))
+            for key, item in value.items():
+                self._data(f"{name}[{key!a:.50}]", item)
+            return
         self._add(f"data {name}", self._digest(value))
         self._file(value)
 
@@ -184,7 +215,7 @@ class Reach:
         elif origin == "pandas" and hasattr(value, "columns"):  # Its pickle shows its layout.
             self._feed([[name, column] for name, column in value.items()], put)
         elif origin == "pandas" and hasattr(value, "to_numpy"):
-            self._feed(value.to_numpy(), put)
+            self._feed([value.to_numpy(), getattr(value, "index", None)], put)
         elif origin == "numpy" and hasattr(value, "dtype"):
             put(b"%a" % ((value.dtype, value.shape),))
             if value.dtype.hasobject:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Set
 from pathlib import Path
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.project import CLUTTER, Project, is_secret, matches
-from hybridsearch.objectives.project_terms import ProjectTerms, digest, platform_terms
+from hybridsearch.objectives.project_terms import ProjectTerms, digest, path_digest, platform_terms
 from hybridsearch.objectives.protocol import Job, Result
 from hybridsearch.objectives.script import Script
 from hybridsearch.objectives.script_parameters import ScriptParameters
@@ -36,7 +37,6 @@ class ScriptObjective:
         self._script, self._study, self._repo = script, study, repo
         self.root: Path | None = script.root
         self.metric, self.timeout, self.editable = script.metric, script.timeout, script.editable
-        self.holdout = digest(script.holdout.encode()) if script.holdout else ""
         self.has_secrets = bool(script.hidden)
         self._parameters = ScriptParameters(script.command, script.space)
         self._project = Project(script, repo.path)
@@ -46,6 +46,20 @@ class ScriptObjective:
         self._binary: set[str] = set()
         self._check_paths()
         self.files = self._read_files()
+        # Only the hold-out runs these, so mending one changes the test and not the contract.
+        others = self._named_in(f"{script.command} {script.gate} {script.sabotage}")
+        self._test_files = [
+            path
+            for path in self._named_in(script.holdout or "")
+            if path.endswith((".py", ".sh"))
+            and not (path in others or path in self.files or self._terms.is_imported(path))
+        ]
+        test = [script.holdout, *(path_digest(script.root / path) for path in self._test_files)]
+        self.holdout = digest(ascii(test).encode()) if script.holdout else ""
+        for path in sorted(self._terms.marked - self.files.keys()):
+            warnings.warn(
+                f"The `tune:` comments in {path} are unused: it is not `editable`.", stacklevel=1
+            )
         self._runs: ScriptRuns | None = None
 
     def _named_in(self, command: str) -> list[str]:
@@ -63,7 +77,7 @@ class ScriptObjective:
         for pattern in script.editable:
             if not any(matches(path, [pattern]) and self.may_edit(path) for path in project.files):
                 reason = (
-                    "cannot be edited: it is a link, too large, a secrets file, or also listed "
+                    "cannot be edited: it is a link, too large, ignored by git, or listed "
                     "as hidden, writable or an output"
                     if os.path.lexists(script.root / pattern)
                     else "does not exist"
@@ -134,6 +148,7 @@ class ScriptObjective:
             or any(path == link or path.startswith(link + "/") for link in links)
             or any(part in ("", ".", "..") or CLUTTER.fullmatch(part) for part in path.split("/"))
             or is_secret(path)
+            or (path in project.private and path not in script.editable)
             or path in self._terms.incidental
             or path in self._binary
             or (script.root / path).is_dir()
@@ -162,7 +177,7 @@ class ScriptObjective:
         return terms | platform_terms() | {name: text for name, text in settings.items() if text}
 
     def own_changes(self) -> tuple[str, ...]:
-        return tuple(f"file {path}" for path in self._terms.streams)
+        return tuple(f"file {path}" for path in (*self._terms.streams, *self._test_files))
 
     def snapshot(self, ref: str) -> str:
         project, entries = self._project, dict[str, Entry | None]()
@@ -185,7 +200,9 @@ class ScriptObjective:
             for path in listed
             if self.may_edit(path) or matches(path, [*script.outputs, *self._project.writable])
         ]
-        self._snapshot = Snapshot(self._project, self._repo, snapshot, [*own, *self.files])
+        self._snapshot = Snapshot(
+            self._project, self._repo, snapshot, [*own, *self.files], self._test_files
+        )
         self._runs = ScriptRuns(
             script, self._study, self._repo, self._project, self._snapshot, self._parameters
         )
@@ -195,17 +212,15 @@ class ScriptObjective:
             path
             for path in self._scorers
             if re.search(r"\.(py|sh|[cR]|cc|cpp|rs|go|js|ts|jl|rb|java)$", path)
-            and path not in self._binary
+            and path not in self._binary | self._project.private
             and not (self.may_edit(path) or is_secret(path) or matches(path, self._script.hidden))
         ]
         return {path: self._read(path) for path in shown}
 
     def populate(self, folder: Path) -> None:
         script = self._script
-        # What the hold-out alone runs is as secret as its results.
-        unseen = set(self._named_in(script.holdout or "")) - set(self._scorers)
         for path, (mode, _) in self._snapshot.committed.items():
-            if mode != LINK and path not in unseen and not matches(path, script.hidden):
+            if mode != LINK and not matches(path, script.hidden):
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 self._snapshot.place(path, folder)
 

@@ -5,23 +5,23 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import shutil
 import sys
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from hybridsearch.errors import ContractChanged, InvalidInput
+from hybridsearch.objectives import outputs
+from hybridsearch.objectives.import_path import import_roots, installed_folders
 from hybridsearch.objectives.project import Project
 from hybridsearch.objectives.project_terms import printable
-from hybridsearch.objectives.protocol import Job, Result, outputs_path
+from hybridsearch.objectives.protocol import Job, Result
 from hybridsearch.objectives.runner import Report, Task
 from hybridsearch.objectives.script import Script
 from hybridsearch.objectives.script_parameters import ScriptParameters
 from hybridsearch.objectives.slot_runners import SlotRunners
-from hybridsearch.objectives.workspace import Snapshot, Workspace, remove
+from hybridsearch.objectives.workspace import Snapshot, Workspace
 from hybridsearch.repo import EXECUTABLE, Repo
 from hybridsearch.space import Params
 
@@ -41,6 +41,7 @@ class ScriptRuns:
         self._runners = SlotRunners(study)
         self._workspaces: dict[int, Workspace] = {}
         self._data = self._data_stamps()
+        self._installed = installed_folders(script, project.environments)
         for path in script.writable:
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,10 +78,11 @@ class ScriptRuns:
         workspace.write(
             files, [p for p, entry in modes.items() if entry and entry[0] == EXECUTABLE]
         )
-        self._start_outputs(workspace.folder, job.holdout_of)
+        source = None if job.holdout_of is None else outputs.kept(self._study, job.holdout_of)
+        outputs.start(self._script, workspace.folder, source)
         result = self._execute(job, workspace.folder, params)
         if result.status == "measured" and job.holdout_of is None:
-            self._keep_outputs(workspace.folder, number)
+            outputs.keep(self._script, workspace.folder, outputs.kept(self._study, number))
         touched = workspace.reset()
         changed = () if job.sabotage else tuple(f"file {printable(path)}" for path in touched)
         if moved := [p for p, stamp in self._data_stamps().items() if stamp != self._data[p]]:
@@ -104,8 +106,8 @@ class ScriptRuns:
         elif job.sabotage:
             assert script.sabotage
             if (spoiling := launch(script.sabotage)).ending:
-                problem = f"The `sabotage` command {spoiling.ending}."
-                return Result("invalid", error=_explain(problem, spoiling, job))
+                error = _explain(f"The `sabotage` command {spoiling.ending}.", spoiling, job)
+                return Result("invalid", error=error)
             report = launch(script.command, script.metric)
         elif script.gate and (gate := launch(script.gate)).ending:
             return Result("rejected", error=_explain(f"The gate {gate.ending}.", gate, job))
@@ -127,7 +129,7 @@ class ScriptRuns:
             for entry in environment.get("PYTHONPATH", "").split(os.pathsep)
             if entry and (path := Path(entry))
         ]
-        roots = _import_roots(folder, job.code.paths)
+        roots = import_roots(folder, self._installed, job.code.paths)
         environment["PYTHONPATH"] = os.pathsep.join([*map(str, roots), *inherited])
         environment["PATH"] = os.pathsep.join(
             [*os.get_exec_path(), str(Path(sys.executable).parent)]
@@ -152,40 +154,11 @@ class ScriptRuns:
             line += quote + shlex.quote(str(folder)) + quote + piece
         return line
 
-    def _start_outputs(self, folder: Path, source: int | None) -> None:
-        for path in self._script.outputs:
-            made = folder / path if path in self._script.output_folders else (folder / path).parent
-            if not set("*?[") & set(str(made.relative_to(folder))):
-                made.mkdir(parents=True, exist_ok=True)
-        if source is not None and (kept := outputs_path(self._study, source)).exists():
-            shutil.copytree(kept, folder, symlinks=True, dirs_exist_ok=True)
-
-    def _keep_outputs(self, folder: Path, number: int) -> None:
-        for pattern in self._script.outputs:
-            for path in list(folder.glob(pattern)):
-                if path.parent.resolve().is_relative_to(folder) and not path.is_symlink():
-                    target = outputs_path(self._study, number) / path.relative_to(folder)
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    remove(target)
-                    path.rename(target)
-
 
 def _open_quote(line: str) -> str:
     """The quote that is still open at the end of a piece of shell, if any."""
     rest = re.sub(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(["'].*)|.""", r"\1", line, flags=re.DOTALL)
     return rest[:1]
-
-
-def _import_roots(folder: Path, paths: Iterable[str]) -> list[Path]:
-    """Where edited modules are imported from, ahead of a copy installed with `pip install -e`."""
-    roots = [folder / "src"] if (folder / "src").is_dir() else []
-    for path in paths:
-        parent = (folder / path).parent
-        while parent != folder and (parent / "__init__.py").exists():
-            parent = parent.parent
-        if path.endswith(".py") and not parent.parent.is_relative_to(folder / "src"):
-            roots.append(parent)
-    return list(dict.fromkeys([folder, *roots]))
 
 
 def _explain(problem: str, report: Report, job: Job) -> str:
@@ -195,6 +168,8 @@ def _explain(problem: str, report: Report, job: Job) -> str:
             " A trial can write only to its own folder: name what it writes in the project in "
             "`outputs`, and other places in `writable`."
         )
+    if "not a git repository" in output:
+        problem += " A trial runs in a copy of the project without `.git`."
     # Tracebacks name the trial's folder, which is noise to a reader and to a model.
     output = re.sub(rf'(?<=")[^"\n]*/work/{job.slot}/[^/]+/', "", output)
     return f"{problem}\n{output}".strip()

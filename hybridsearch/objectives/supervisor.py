@@ -154,7 +154,7 @@ def _become(task: Task, scratch: Path, out: int, err: int, protect: bool) -> NoR
         if task.command is not None:
             for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
                 signal.signal(ignored, signal.SIG_DFL)
-            os.execv("/bin/sh", ["sh", "-c", task.command.encode(errors="surrogateescape")])
+            os.execv("/bin/sh", [b"sh", b"-c", task.command.encode(errors="surrogateescape")])
         from hybridsearch.objectives import function_worker
 
         (scratch / "reply").write_bytes(function_worker.run(task.call))

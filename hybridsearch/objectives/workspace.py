@@ -35,19 +35,31 @@ def remove(path: Path) -> None:
 class Snapshot:
     """The protected part of a project: how to put each of its paths into a folder."""
 
-    def __init__(self, project: Project, repo: Repo, commit: str, own: Iterable[str]) -> None:
+    def __init__(
+        self, project: Project, repo: Repo, commit: str, own: Iterable[str], live: Iterable[str]
+    ) -> None:
+        """Each trial brings its `own` files. `live` ones are copied as the user has them now."""
         self._project, self._repo = project, repo
-        own = set(own)
+        self.copied = (project.private & project.files.keys()).union(live).difference(own)
+        apart = self.copied.union(own)
         self.committed: Mapping[str, Entry] = {
-            path: entry for path, entry in repo.listing(commit).items() if path not in own
+            path: entry for path, entry in repo.listing(commit).items() if path not in apart
         }
-        self.copied = project.private & project.files.keys() - own
         self.linked = {*project.data, *project.environments, *project.writable}
         self.paths = [*self.committed, *self.copied, *self.linked]
         self.folders = set(project.folders)
         for path in [*self.paths, *project.folders]:
             while (path := path.rpartition("/")[0]) and path not in self.folders:
                 self.folders.add(path)
+
+    def holds(self, path: str, folder: Path) -> bool:
+        """Whether a path that was touched, as by `chmod`, still has its contents."""
+        file = folder / path
+        if path in self.linked or file.is_symlink() or not file.is_file():
+            return False
+        if path in self.copied:
+            return file.read_bytes() == (self._project.root / path).read_bytes()
+        return file.read_bytes() == self._repo.load(self.committed[path][1])
 
     def place(self, path: str, folder: Path) -> None:
         source, target = self._project.root / path, folder / path
@@ -71,7 +83,7 @@ class Workspace:
     def __init__(self, folder: Path, snapshot: Snapshot) -> None:
         self.folder, self._snapshot = folder, snapshot
         self._stamps: dict[str, _Stamp] = {}
-        self._own: dict[str, _Stamp] = {}
+        self._own: Files = {}
         remove(folder)
         self._restore(snapshot.paths, snapshot.folders)
 
@@ -90,7 +102,7 @@ class Workspace:
             target.write_bytes(text.encode())
             if path in executable:
                 target.chmod(0o755)
-            self._own[path] = _stamp(target.lstat())
+        self._own = files
 
     def _scan(self, prefix: str) -> Iterator[tuple[str, os.stat_result]]:
         with os.scandir(f"{self.folder}/{prefix}") as scan:
@@ -105,11 +117,12 @@ class Workspace:
         """Remove what the trial left, and return the given paths that it changed or removed."""
         changed = [
             path
-            for path, stamp in self._own.items()
-            if not (file := self.folder / path).exists() or _stamp(file.lstat()) != stamp
+            for path, text in self._own.items()
+            if not (file := self.folder / path).is_file() or file.read_bytes() != text.encode()
         ]
         self._own = {}
         missing, folders = set(self._stamps), set(self._snapshot.folders)
+        intact = set()
         self.folder.mkdir(exist_ok=True)
         for path, status in self._scan(""):
             if stat.S_ISDIR(status.st_mode) and path in folders:
@@ -117,6 +130,8 @@ class Workspace:
             elif self._stamps.get(path) == _stamp(status):
                 missing.remove(path)
             else:
+                if path in missing and self._snapshot.holds(path, self.folder):
+                    intact.add(path)
                 remove(self.folder / path)
         self._restore(missing, folders)
-        return sorted([*changed, *missing])
+        return sorted([*changed, *missing - intact])

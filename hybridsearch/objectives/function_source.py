@@ -1,0 +1,68 @@
+"""Reading the user's functions: their source, and the names that an edit may rely on."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import sys
+from types import FunctionType, ModuleType
+from typing import Any
+
+from hybridsearch.errors import InvalidInput
+from hybridsearch.objectives.constants import parse_python
+from hybridsearch.objectives.function_worker import Functions
+
+
+def gather(objective: Any, editable: Any, gate: Any, holdout: Any) -> Functions:
+    for setting, function in {"objective": objective, "gate": gate, "holdout": holdout}.items():
+        if not callable(function) and (function is not None or setting == "objective"):
+            other = " or an hs.Script" if setting == "objective" else ""
+            raise InvalidInput(f"The {setting} must be a function{other}, not {function!r}.")
+    found: dict[str, FunctionType] = {}
+    for given in [editable] if callable(editable) or isinstance(editable, str) else editable or ():
+        function = inspect.unwrap(getattr(given, "__func__", given))
+        if not isinstance(function, FunctionType) or not function.__name__.isidentifier():
+            raise InvalidInput(f"`editable` takes functions written with `def`, not {given!r}.")
+        if given in (objective, gate, holdout):
+            raise InvalidInput(
+                f"{function.__name__} does the scoring, so it cannot be editable. Move what may "
+                "change into a function of its own."
+            )
+        if found.setdefault(function.__name__, function) is not function:
+            raise InvalidInput(f"Two editable functions are named {function.__name__}.")
+    return Functions(objective, gate, holdout, found, {n: _defaults(f) for n, f in found.items()})
+
+
+def source_of(function: FunctionType) -> str:
+    try:
+        lines, _ = inspect.getsourcelines(function)
+    except OSError:
+        raise InvalidInput(
+            f"The source of {function.__name__} cannot be read. Define it in a file or a notebook."
+        ) from None
+    # Decorators have been applied already, and go on wrapping the edited function.
+    first = next(i for i, line in enumerate(lines) if line.lstrip().startswith("def "))
+    indent = lines[first][: -len(lines[first].lstrip())]
+    return "".join(line.removeprefix(indent) for line in lines[first:]).rstrip() + "\n"
+
+
+def _defaults(function: FunctionType) -> dict[str, Any]:
+    """The globals that the signature names. A pickle holds only those that the body does."""
+    definition = parse_python(function.__name__, source_of(function)).body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    given = filter(None, (*definition.args.defaults, *definition.args.kw_defaults))
+    names = {node.id for value in given for node in ast.walk(value) if isinstance(node, ast.Name)}
+    return {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+
+
+def imports_around(function: FunctionType) -> list[tuple[str, str, str | None]]:
+    """What an edit may take for granted, though the function did not use it."""
+    found: list[tuple[str, str, str | None]] = []
+    for alias, value in list(function.__globals__.items()):
+        if isinstance(value, ModuleType):
+            found.append((alias, value.__name__, None))
+        elif callable(value) and (module := getattr(value, "__module__", None)) in sys.modules:
+            name = getattr(value, "__name__", "")
+            if module != "__main__" and getattr(sys.modules[module], name, None) is value:
+                found.append((alias, module, name))
+    return found
