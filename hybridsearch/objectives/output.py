@@ -12,11 +12,11 @@ MAX_METRICS = 200
 LOG_HEAD, LOG_TAIL = 262_144, 786_432
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])")
-_NUMBER = re.compile(r"[-+]?(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 # One pass in C picks out the few lines that can matter.
-_CANDIDATE = re.compile(rb"^[^\n:M]*+(?:M(?!ETRIC)[^\n:M]*+)*+(?:METRIC|:)[^\n]*+", re.MULTILINE)
-_SETTING = re.compile(r"(?<!\S)([^\s=]++)\s*=\s*")
-_PAIR = re.compile(r"([\w./@%()\[\]-]++)\s*:\s*(.*)")
+_CANDIDATE = re.compile(rb"^[^\n]*?(?:METRIC|:)[^\n]*", re.MULTILINE)
+_SETTING = re.compile(r"(?<!\S)([^\s=]+)\s*=\s*")
+_PAIR = re.compile(r"([\w./@%()\[\]-]+)\s*:\s*(.*)")
 
 
 def plain(data: bytes) -> str:
