@@ -143,6 +143,7 @@ def test_e6_search_carries_across_a_change_of_space(open_study, project, server,
 
 
 def test_v2_a_near_miss_is_retuned(open_study, project, server):
+    project.write({"model.py": MODEL.replace("4.0", "1.0")})
     study = open_study(
         llm=server.model(edit(RETURN, "    return (X + 1.5) ** 2 + 6")), optimizer="auto"
     )

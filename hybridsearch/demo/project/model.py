@@ -1,6 +1,6 @@
 from sklearn.neighbors import KNeighborsClassifier
 
-NEIGHBORS = 30  # tune: 1..50
+NEIGHBORS = 70  # tune: 1..90
 WEIGHTS = "uniform"  # tune: "uniform", "distance"
 POWER = 2.0  # tune: 1.0..4.0
 
