@@ -59,7 +59,7 @@ def challenger(line: Line, rules: Rules) -> Point | None:
     # While records fall quickly, most would be outdated by the time they were confirmed.
     # Until a first win, each contest is also a chance for mere noise to pass as a gain.
     longest = 14 if len(line.wins) > 1 else 20
-    wait = 5 if gain > 3 * sd else 10 if gain > 1.5 * sd else longest
+    wait = 6 if gain > 3 * sd else 9 if gain > 1.5 * sd else longest
     return point if line.tuned_since_confirmation >= wait else None
 
 

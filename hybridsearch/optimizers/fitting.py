@@ -20,19 +20,19 @@ from hybridsearch.optimizers.memory import Run
 
 #: Normal priors, as a mean and a deviation. `transfer` is a logit, and the rest are logarithms.
 PRIORS = {
-    "signal": (0.1, 1.0),
+    "signal": (0.5, 1.0),
     "size": (0.0, 0.5),
     "noise": (-7.0, 2.5),
     "misfit": (-5.0, 2.0),
-    "knee": (-0.5, 1.5),
+    "knee": (-0.8, 1.8),
     "transfer": (0.0, 1.5),
 }
 #: The length scale expected with one parameter. It grows with the root of their number.
-LENGTH = 0.25
+LENGTH = 0.24
 #: Each parameter has a relevance, which makes it rougher and, by `TIE`, its trend larger. A
 #: trend's size also varies by itself. Whole numbers with few values tend to matter more.
-RELEVANCE_SD, TIE, SIZE_SD, COARSE = 0.9, 0.8, 0.85, 1.0
-EVALUATIONS = 20
+RELEVANCE_SD, TIE, SIZE_SD, COARSE = 0.9, 0.8, 0.85, 1.4
+EVALUATIONS = 15
 #: How far the unit of excess moves from the median to the best loss itself, where that is less.
 RATIOS = 0.7
 

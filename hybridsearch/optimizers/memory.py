@@ -14,6 +14,8 @@ MAX_MEASURED = 128
 #: This many of the latest runs are kept, however poor.
 LATEST = 48
 MAX_FAILED = 64
+#: The runs that the share of failures mostly looks back on.
+RECENT = 8
 #: Hyperparameters are refitted when the runs have grown by this share, or by `MAX_GAP`.
 GROWTH, MAX_GAP = 1 / 12, 16
 
@@ -40,6 +42,8 @@ class Memory:
         self._record = math.inf
         #: Runs of the present code: in all, and since the best one.
         self.told = self.since_record = 0
+        #: The share of failures among them, with most weight on the latest.
+        self.failing = 0.0
 
     def add(self, run: Run) -> None:
         self.measured.append(run)
@@ -47,7 +51,7 @@ class Memory:
             older = self.measured[:-LATEST]
             del self.measured[max(range(len(older)), key=lambda i: older[i].loss)]
         if not run.inherited:
-            self._count(run.point)
+            self._count(run.point, failed=False)
             self._own += 1
             if run.loss < self._record:
                 self._record, self.since_record = run.loss, 0
@@ -58,10 +62,11 @@ class Memory:
     def add_failure(self, point: Array, *, inherited: bool) -> None:
         self.failed = [*self.failed[1 - MAX_FAILED :], point]
         if not inherited:
-            self._count(point)
+            self._count(point, failed=True)
 
-    def _count(self, point: Array) -> None:
+    def _count(self, point: Array, *, failed: bool) -> None:
         self._tried.add(key(point))
+        self.failing += (failed - self.failing) / RECENT
         self.told += 1
         self.since_record += 1
 
@@ -75,5 +80,4 @@ class Memory:
 
 
 def key(point: Array) -> int:
-    """Equal for points that differ only by the rounding of a trip through the user's units."""
-    return hash(tuple(np.fmax(point, -1).round(6).tolist()))
+    return hash(tuple(np.fmax(point, -1).tolist()))

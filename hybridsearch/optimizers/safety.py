@@ -12,16 +12,17 @@ from hybridsearch.optimizers.cube import Array
 from hybridsearch.optimizers.kernel import squared_distances
 
 MAX_METRICS = 4
-#: The inverse strength of the regularisation, and the weights of a metric and of a bump.
-SHARPNESS, METRIC, BUMP = 30.0, 1.0, 0.5
+#: The inverse strength of the regularisation, and the weights of a square, a metric and a bump.
+SHARPNESS, SQUARE, METRIC, BUMP = 60.0, 1.0, 1.3, 0.5
 
 
 class Safety:
     """Logistic regression on three kinds of input.
 
-    The features give a flat boundary. A bump at each failure, which reaches to the nearest run
-    that worked, bends it. And each secondary metric, as predicted from the runs that worked,
-    offers a direction: with peak memory among them, one failure is enough to place the limit.
+    The features and their squares give a smooth boundary. A bump at each failure, which reaches
+    to the nearest run that worked, dents it. And each secondary metric, as predicted from the runs
+    that worked, offers a direction: peak memory shows which way the limit lies before many
+    runs have hit it.
     """
 
     def __init__(
@@ -38,7 +39,8 @@ class Safety:
 
     def _inputs(self, x: Array) -> Array:
         bumps = BUMP * np.exp(-squared_distances(x, self._failed) / self._reach)
-        return np.hstack([x - self._centre, (x - self._centre) @ self._laws, bumps])
+        u = x - self._centre
+        return np.hstack([u, SQUARE * u * u, u @ self._laws, bumps])
 
     def log_probability(self, x: Array) -> Array:
         """Of a run that works."""

@@ -18,21 +18,22 @@ from hybridsearch.space import Params
 #: Candidates from each source, and the further batches that refine the best of them.
 BATCH, ROUNDS = 200, 2
 NUDGE = 0.15
-#: The share of the parameters that an opening move changes.
-DENSE = 0.8
 #: Promise is multiplied by this power of the chance that a run works. Once the safe region is
 #: spent, doubt elsewhere would outweigh any factor, so a chance under `LEAST` is all but a veto.
-CAUTION, LEAST, VETO = 2.0, 0.3, 100.0
+CAUTION, LEAST, VETO = 2.2, 0.2, 100.0
+#: The search seeks out the classifier's mistakes. So while more than this share of runs fail,
+#: the risk allowed shrinks exponentially, at this rate.
+TOLERATED, BACK_OFF = 0.2, 15.0
 #: How many of the latest failures the surrogate is told not to be curious about.
 MAX_BLIND = 32
 #: What a move from the incumbent costs in log promise, for its square and for its length along
 #: each axis. A surrogate is least right far from its data, which is where it hopes for most.
-LEASH, SPARSITY = 2.0, 0.5
+LEASH, SPARSITY = 2.0, 0.6
 #: The surrogate's boldness and margin: as a rule, and for a trial that exploits it.
 BOLD, GREEDY = (1.15, 0.06), (0.5, 0.0)
-#: In each cycle of this many trials one is greedy. After a cycle without a record, another goes
-#: to an untried neighbour.
-CYCLE = 4
+#: One trial in so many is greedy. And after so many without a record, one in as many goes to an
+#: untried neighbour.
+GREEDY_EVERY, POLL_EVERY = 4, 3
 
 
 class Screen:
@@ -51,6 +52,8 @@ class Screen:
         self._known = features.filled(np.r_[measured, failed, self._pending])
         #: Points that have no loss, and yet need no exploring.
         self.blind = self._view(np.r_[failed[-MAX_BLIND:], self._pending])
+        strain = max(memory.failing - TOLERATED, 0.0)
+        self._least = np.log1p((LEAST - 1) * np.exp(-BACK_OFF * strain))
         self._safety = None
         if len(failed) and len(measured):
             metrics = [run.metrics for run in memory.measured]
@@ -66,12 +69,12 @@ class Screen:
         if not self._safety:
             return np.zeros(len(x))
         chance = self._safety.log_probability(x)
-        return np.asarray(CAUTION * chance + VETO * np.minimum(chance - np.log(LEAST), 0))
+        return np.asarray(CAUTION * chance + VETO * np.minimum(chance - self._least, 0))
 
     def opening(self) -> Array:
         """The middle of the ranges, in case the user's values are poor; then CMA-ES's draws."""
-        start, points = self._features.origin, self._evolution.sample(self._rng, BATCH)
-        points = self._allowed(np.where(self._rng.random(points.shape) < DENSE, points, start))
+        start = self._features.origin
+        points = self._allowed(self._evolution.sample(self._rng, BATCH))
         points = points[np.argsort(-self._caution(self._view(points)) - self._rng.random(BATCH))]
         middle = self._allowed(np.where(self._cube.categorical, start, 0.5)[None])
         return np.r_[middle, points] if np.abs(middle - start).max() > 0.1 else points
@@ -81,7 +84,7 @@ class Screen:
         cube, rng = self._cube, self._rng
         incumbent = self._features.filled(surrogate.incumbent)
         home, turn = self._view(incumbent[None]), self._memory.told + len(self._pending)
-        attitude = GREEDY if turn % CYCLE == 1 else BOLD
+        attitude = GREEDY if turn % GREEDY_EVERY == 1 else BOLD
 
         def score(points: Array) -> Array:
             x = self._view(points)
@@ -94,7 +97,7 @@ class Screen:
         moved = moves.nudges(cube, copies, NUDGE, rng), moves.jumps(copies, rng)
         points = self._allowed(np.vstack([drawn, *moved]))
         scores = score(points)
-        if turn % CYCLE == 0 and self._memory.since_record >= CYCLE:
+        if turn % POLL_EVERY == 0 and self._memory.since_record >= POLL_EVERY:
             untried = self._untried_neighbours(points, incumbent)
             if untried.any():
                 return np.asarray(points[np.lexsort((-scores, ~untried))])
@@ -123,9 +126,11 @@ class Screen:
         cube, memory, feasible = self._cube, self._memory, self._request.feasible
         running = {key(point) for point in self._pending}
         points = np.r_[ranked, self._allowed(self._rng.random((BATCH, cube.dimension)))]
-        for point, used in zip(points, self._conditions.blank(points), strict=True):
-            if not (key(used) in running or memory.has_tried(used) or memory.has_tried(point)):
-                params = cube.decode(point)
-                if feasible is None or feasible(params):
-                    return params
+        for params in map(cube.decode, points):
+            point = cube.encode(params)
+            # A failed run is known by all of its parameters, and others by those that they used.
+            used = self._conditions.blank(point[None])[0]
+            old = key(used) in running or memory.has_tried(used) or memory.has_tried(point)
+            if not old and (feasible is None or feasible(params)):
+                return params
         return cube.decode(points[-1])
