@@ -191,6 +191,8 @@ class State:
         self._tick(trial.started + trial.seconds)
         if event.params is not None:
             trial.params = event.params
+        if event.value is not None:
+            line.slowest = max(line.slowest, trial.seconds)
         if trial.purpose == "holdout":
             return
         if trial.purpose == "sabotage":
@@ -213,7 +215,6 @@ class State:
                 line.points[trial.repeats].failures += 1
             return
         line.failures_in_a_row = 0
-        line.slowest = max(line.slowest, trial.seconds)
         self._measure(trial, node, event.value * line.sign)
 
     def _measure(self, trial: TrialRecord, node: Node, loss: float) -> None:
