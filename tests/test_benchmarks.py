@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks import overhead
 from benchmarks.search import catalogue, comparison
 from benchmarks.search.curve import Curve, Method, Run
 from benchmarks.search.methods.peers import PEERS
@@ -151,3 +152,13 @@ def test_curves_are_cached_by_method_and_seed(
     for each in (job, job, replace(job, seed=1), replace(job, method=Counted("new"))):
         curve_of(each, tmp_path)
     assert searches == [("old", 0), ("old", 1), ("new", 0)]
+
+
+def test_timing_benchmarks_run_at_a_small_size(tmp_path: Path) -> None:
+    rows = [
+        *overhead.against_optuna(tmp_path / "optuna", trials=5, repeats=1),
+        *overhead.long_study(tmp_path / "long", trials=20),
+        *overhead.script_trial(tmp_path / "script", files=10, trials=4),
+    ]
+    assert len(rows) == 4
+    assert not any("nan" in measured for *_, measured in rows)
