@@ -6,7 +6,7 @@ from dataclasses import replace
 from benchmarks.search.catalogue import TUNING
 from benchmarks.search.curve import Method
 from benchmarks.search.methods.optuna_peer import Failures, OptunaPeer
-from benchmarks.search.methods.smac_peer import SmacPeer
+from benchmarks.search.methods.smac_peer import EagerSmacPeer, SmacPeer
 from benchmarks.search.replay.task import REPLAY
 from benchmarks.search.runner import Job
 
@@ -57,6 +57,9 @@ def variant_jobs() -> list[Job]:
     for problem, share in ((REPLAY, 0.5), ("sector-6", 1.0)):
         planned += [Job(problem, peer, seed) for peer in quick for seed in range(10)]
         planned += [Job(problem, peer, seed, share) for peer in slow for seed in range(4)]
+    for problem in ("svr-diabetes", "sector-6"):
+        refits = SMAC, EagerSmacPeer("SMAC, a refit each trial")
+        planned += [Job(problem, peer, seed) for peer in refits for seed in range(4)]
     for problem in (REPLAY, *TUNING):
         planned += [Job(problem, peer, seed) for peer in steps + kinds for seed in range(10)]
     return planned

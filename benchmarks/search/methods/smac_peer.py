@@ -6,7 +6,7 @@ import warnings
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from benchmarks.search.curve import Run
 from benchmarks.search.problem import Choice, Problem
@@ -20,13 +20,14 @@ class SmacPeer:
     failures: Literal["worst", "median"] = "worst"
     # SMAC's own default is ten points a parameter, up to a quarter of the budget.
     largest_design: int = 14
+    refit_every: ClassVar[int] = 8
 
     def fingerprint(self, problem: Problem) -> str:
         settings = replace(self, name="", failures=self.failures if problem.can_fail else "worst")
         return repr((settings, version("smac")))
 
     def search(self, run: Run) -> None:
-        from joblib import parallel_config  # type: ignore[import-untyped]
+        from joblib import parallel_config
         from smac.runhistory import TrialValue
 
         # The forest would start a pool for every prediction, and spend most of its time waiting.
@@ -66,9 +67,18 @@ class SmacPeer:
             # Trials go through ask and tell, but the facade insists on a function.
             lambda config, seed=0: 0.0,
             initial_design=StartFirst(scenario, n_configs=design),
+            config_selector=HyperparameterOptimizationFacade.get_config_selector(
+                scenario, retrain_after=self.refit_every
+            ),
             logging_level=False,
             overwrite=True,
         )
+
+
+class EagerSmacPeer(SmacPeer):
+    """Refits after every trial instead of SMAC's default, and takes as many times as long."""
+
+    refit_every = 1
 
 
 def _configuration_space(problem: Problem, seed: int) -> Any:
