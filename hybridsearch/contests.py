@@ -153,7 +153,10 @@ def _retuning(node: Node, best: Point) -> bool:
     if gap > max(3 * sd, _reach(node.parent, best)):
         return False
     reranged = any(shape(node.parent.space).get(n) != r for n, r in shape(node.space).items())
-    if gap <= 2 * sd + evidence.rounding(best) and not (reranged or _touches_parameters(node)):
+    # An edit that has moved the metric, either way, may have moved the best parameters too.
+    ahead = len(node.anchor.fresh) >= 3 and gap < -sd
+    moved = ahead or gap > 2 * sd + evidence.rounding(best)
+    if not (moved or reranged or _touches_parameters(node)):
         return False
     if len(searched) < min(3 + count, 7):
         return True

@@ -40,6 +40,8 @@ def converse(chat: Chat, meter: Meter, step: Step) -> Advice:
     if not brief.files or (brief.search and step.number % STEER_EVERY == STEER_EVERY - 1):
         return _steer(chat, meter, step)
     hypothesis = _idea(chat, meter, step)
+    if _is_stale(hypothesis, step):
+        return Advice("", None, "The model only repeats an earlier idea.")
     request = f"Rewrite this code with one change. {hypothesis}"
     return _rewrite(chat, meter, step, _file(step, hypothesis), hypothesis, request)
 
@@ -65,10 +67,14 @@ def _idea(chat: Chat, meter: Meter, step: Step) -> str:
     # An idea costs a fraction of a rewrite, so a stale one is drawn again.
     for attempt in range(IDEAS):
         idea = meter.ask(chat, "hypothesis", replace(query, seed=step.seed + attempt)).text.strip()
-        known = [row[2:].partition(" => ")[0] for row in brief.history]
-        if not (_ABOUT_TUNING.search(idea) or difflib.get_close_matches(idea, known, 1, 0.85)):
+        if not (_ABOUT_TUNING.search(idea) or _is_stale(idea, step)):
             break
     return idea
+
+
+def _is_stale(idea: str, step: Step) -> bool:
+    known = [row[2:].partition(" => ")[0] for row in step.brief.history]
+    return bool(difflib.get_close_matches(idea, known, 1, 0.85))
 
 
 def _rewrite(
