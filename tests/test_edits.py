@@ -154,13 +154,17 @@ def test_v2_a_near_miss_is_retuned(open_study, project, server):
 
 
 def test_an_edit_that_is_ahead_but_unproven_is_retuned(open_study, project, server):
-    # Fresh runs of the edit alternate around a small gain, which no six of them can prove.
-    scorer = "import model, os\nn = len(os.listdir({!r}))\nprint('loss:', model.loss() + (-1) ** n)"
-    study = open_study(llm=server.model(edit("SLOPE, GAIN = 0, 0", "SLOPE, GAIN = 9, 1.1")))
-    model = (
-        "X = 5.0  # tune: -5..5\nSLOPE, GAIN = 0, 0\ndef loss(): return SLOPE * (X - 5) - GAIN\n"
-    )
-    project.write({"model.py": model, "score.py": scorer.format(str(study.path / "logs"))})
+    # The edit's runs alternate between two gains, too far apart for six of them to prove either.
+    study = open_study(llm=server.model(edit("EDITED = False", "EDITED = True")))
+    model = f"""
+        import os
+        X = 5.0  # tune: -5..5
+        EDITED = False
+        def loss():
+            odd = len(os.listdir({str(study.path / "logs")!r})) % 2
+            return 9 * (X - 5) - 0.4 - 2 * odd if EDITED else 0.1 * odd
+    """
+    project.write({"model.py": model})
     study.optimize(project.script(), 35, patience=None)
     assert study.best_node.number == 1
     assert study.best_node.dismissed == 1
