@@ -162,7 +162,7 @@ def test_an_edit_that_is_ahead_but_unproven_is_retuned(open_study, project, serv
         EDITED = False
         def loss():
             odd = len(os.listdir({str(study.path / "logs")!r})) % 2
-            return 9 * (X - 5) - 0.4 - 2 * odd if EDITED else 0.1 * odd
+            return 9 * (X - 5) - 0.05 - 2 * odd if EDITED else 0.1 * odd
     """
     project.write({"model.py": model})
     study.optimize(project.script(), 35, patience=None)
