@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hybridsearch import evidence
 from hybridsearch.decisions import Decision, Repair, Rules, Run
 from hybridsearch.events import Dismissed, NodeClosed, Promoted
-from hybridsearch.records import Line, Node, Point, TrialRecord
+from hybridsearch.records import Line, Node, Point
 from hybridsearch.space import Params, fits, shape, tunable
 from hybridsearch.state import State
 
@@ -18,10 +18,6 @@ MAX_CONTESTS = 2
 
 def repeating(state: State, point: Point) -> bool:
     return any(trial.repeats == point.number for trial in state.running.values())
-
-
-def _leader(node: Node) -> Point | None:
-    return node.line.points[node.candidates[0][1]] if node.candidates else None
 
 
 def _act(state: State, point: Point, verdict: evidence.Verdict) -> Iterator[Decision]:
@@ -47,7 +43,7 @@ def challenger(line: Line, rules: Rules) -> Point | None:
     best = line.best
     if point := best.node.contest:
         return point
-    if not (point := _leader(best.node)):
+    if not (point := best.node.leader):
         return None
     gain = best.loss - point.loss - rules.min_gain - evidence.rounding(best)
     if gain <= 0:
@@ -88,7 +84,7 @@ def edit(state: State, node: Node, rules: Rules) -> Iterator[Decision]:
     if not node.frozen:
         yield _answer(node, best, rules)
         return
-    point = node.contest or _leader(node)
+    point = node.contest or node.leader
     if point and (point is node.contest or _promising(point, best, rules)):
         control = _control(point, best)
         if control is not None and not point.fresh and not _has_run(state, point, control):
@@ -107,8 +103,7 @@ def _answer(node: Node, best: Point, rules: Rules) -> Decision:
         return Run(node, "search", best.params | node.code.start, node.author)
     if node.author == "llm" and rules.can_edit and len(node.earlier) < MAX_REPAIRS:
         return Repair(node)
-    error = (node.trials[-1].error or "").strip().rpartition("\n")[2]
-    return NodeClosed(node.number, f"Never ran to the end: {error[:300]}")
+    return NodeClosed(node.number, f"Never ran to the end: {node.trials[-1].cause[:300]}")
 
 
 def _promising(point: Point, best: Point, rules: Rules) -> bool:
@@ -152,7 +147,7 @@ def _retuning(node: Node, best: Point) -> bool:
     gap = node.anchor.loss - best.loss
     if gap > max(3 * sd, _reach(node.parent, best)):
         return False
-    reranged = any(shape(node.parent.space).get(n) != r for n, r in shape(node.space).items())
+    reranged = not shape(node.space).items() <= shape(node.parent.space).items()
     # An edit that has moved the metric, either way, may have moved the best parameters too.
     ahead = len(node.anchor.fresh) >= 3 and gap < -sd
     moved = ahead or gap > 2 * sd + evidence.rounding(best)
@@ -160,18 +155,14 @@ def _retuning(node: Node, best: Point) -> bool:
         return False
     if len(searched) < min(3 + count, 7):
         return True
-    closest = min(_losses(node.line, searched), default=node.anchor.loss)
+    closest = min(node.line.losses(searched), default=node.anchor.loss)
     return node.anchor.loss - closest > max(gap / 4, 2 * sd, evidence.rounding(best))
-
-
-def _losses(line: Line, trials: list[TrialRecord]) -> list[float]:
-    return [trial.value * line.sign for trial in trials if trial.value is not None]
 
 
 def _reach(parent: Node, best: Point) -> float:
     """How much worse than the best a merely mistuned run is: tuning can make up that much."""
     line = parent.line
-    losses = sorted(_losses(line, line.baseline.node.trials[:25] + parent.trials[:25]))
+    losses = sorted(line.losses(line.baseline.node.trials[:25] + parent.trials[:25]))
     return max(losses[3 * len(losses) // 4], line.baseline.loss) - best.loss
 
 

@@ -168,7 +168,7 @@ class Loop:
             self._mark_best()
 
     def _mark_best(self) -> None:
-        if self.state.measured and (commit := self.state.line.best.runs[0].commit):
+        if self.state.measured and (commit := self.state.line.best.commit):
             self.repo().point("heads/best", commit)
 
     def _start(self, run: Run, holdout_of: int | None = None) -> None:

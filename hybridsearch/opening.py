@@ -11,7 +11,7 @@ from hybridsearch.journal import Journal
 from hybridsearch.objectives.protocol import Objective
 from hybridsearch.records import Line
 from hybridsearch.repo import Repo, git_python
-from hybridsearch.space import Params
+from hybridsearch.space import complete
 
 
 def open_for_asking(journal: Journal, direction: ev.Direction) -> None:
@@ -42,8 +42,10 @@ def open_line(
         journal.record(ev.ContractAmended(terms))
     if line:
         old = line.contract | {"direction": line.direction}
-        released = line.released.union(objective.own_changes())
-        found = contract.differences(old, terms | {"direction": direction}, released)
+        new = terms | {"direction": direction}
+        # Asking for its own changes hashes a callable's data again, so equal terms skip that.
+        released = line.released.union(objective.own_changes() if old != new else ())
+        found = contract.differences(old, new, released)
         if found and line.wins:
             raise ContractChanged(contract.explain(found))
         # Until something is measured there is nothing to protect, and a fix needs no consent.
@@ -74,18 +76,14 @@ def _open(
     journal.record(ev.NodeAdded(None, "user", "Baseline", code))
 
 
-def _defaults(code: ev.Code) -> Params:
-    return {name: range_.start for name, range_ in code.space.items()}
-
-
 def _known(line: Line, objective: Objective) -> bool:
     """Whether the user's files are a version that the line has seen, or an applied win."""
     if not objective.files and not objective.root:
         return True
     fingerprint = versions.fingerprint(objective, objective.files)
-    values = {name: range_.start for name, range_ in objective.space(objective.files).items()}
+    values = complete(objective.space(objective.files), {})
     same = [node for node in line.nodes if node.code.fingerprint == fingerprint]
-    if any(node.author == "user" and _defaults(node.code) == values for node in same):
+    if any(node.author == "user" and complete(node.code.space, {}) == values for node in same):
         return True
     # `apply` cannot write the values of placeholders, so each value may also be the default.
     return any(
@@ -100,17 +98,16 @@ def _add_users_change(journal: Journal, objective: Objective, repo: Repo) -> Non
     line, best = state.line, state.line.best
     for node in list(line.open):
         journal.record(ev.NodeClosed(node.number, "Overtaken by a change of the user's."))
-    last = _defaults(next(n for n in reversed(line.nodes) if n.author == "user").code)
-    space = objective.space(objective.files)
+    last = next(node for node in reversed(line.nodes) if node.author == "user")
     hypothesis = "The user changed the editable code."
     code = versions.commit_version(
         objective,
         repo,
         node=len(state.nodes),
-        base=best.runs[0].commit or best.node.commit,
+        base=best.commit,
         before=versions.files_of(repo, best),
         after=objective.files,
         message=hypothesis,
-        start={n: r.start for n, r in space.items() if last.get(n, r.start) != r.start},
+        start=versions.changed_defaults(last.code.space, objective.space(objective.files)),
     )
     journal.record(ev.NodeAdded(best.node.number, "user", hypothesis, code))

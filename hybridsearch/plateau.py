@@ -54,7 +54,7 @@ def _drifting_down(line: Line, window: int, least: float) -> bool:
 
     def level(start: int) -> float:
         trials = node.trials[start : start + window]
-        losses = sorted(t.value * line.sign for t in trials if t.value is not None)
+        losses = sorted(line.losses(trials))
         return statistics.fmean(losses[: len(losses) // 2 + 1]) if losses else float("inf")
 
     return level(len(node.trials) - 2 * window) - level(len(node.trials) - window) > least

@@ -64,8 +64,7 @@ def _reached(state: State, rules: Rules, running: int) -> Stop | None:
     if rules.target is not None and line.wins and line.best.loss <= rules.target * line.sign:
         return Stop("target", f"the target of {rules.target:g} was reached")
     if line.failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
-        last = next(trial for trial in reversed(state.trials) if trial.error)
-        error = (last.error or "").strip().rpartition("\n")[2]
+        error = next(trial.cause for trial in reversed(state.trials) if trial.error)
         return Stop("failures", f"{line.failures_in_a_row} trials in a row failed, last: {error}")
     if rules.max_trials is not None and state.spent + running >= rules.max_trials:
         return Stop("trials", "the budget of trials is spent")

@@ -33,6 +33,11 @@ class TrialRecord:
     commit: str | None = None
 
     @property
+    def cause(self) -> str:
+        """The last line of the error, which in a traceback names the exception."""
+        return (self.error or "").strip().rpartition("\n")[2]
+
+    @property
     def state(self) -> Any:
         """The outcome as Optuna's `TrialState`, for callbacks written against Optuna."""
         from optuna.trial import TrialState
@@ -65,6 +70,11 @@ class Point:
     @property
     def value(self) -> float:
         return self.loss * self.node.line.sign
+
+    @property
+    def commit(self) -> str:
+        """The files as they ran here; empty for a callable with nothing editable."""
+        return self.runs[0].commit or self.node.commit
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -113,6 +123,11 @@ class Node:
     @property
     def commit(self) -> str:
         return self.code.commit
+
+    @property
+    def leader(self) -> Point | None:
+        """The best point that has had no verdict."""
+        return self.line.points[self.candidates[0][1]] if self.candidates else None
 
     @property
     def noisy(self) -> bool:
@@ -179,6 +194,9 @@ class Line:
     @property
     def best(self) -> Point:
         return self.wins[-1][1]
+
+    def losses(self, trials: list[TrialRecord]) -> list[float]:
+        return [trial.value * self.sign for trial in trials if trial.value is not None]
 
 
 @dataclass(slots=True)

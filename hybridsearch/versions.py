@@ -14,7 +14,7 @@ from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.protocol import Objective
 from hybridsearch.records import Point
 from hybridsearch.repo import Files, Repo
-from hybridsearch.space import Params, shape
+from hybridsearch.space import Params, Space, shape
 
 MAX_STORED_DIFF = 200_000
 
@@ -70,7 +70,10 @@ def diff(before: Files, after: Files) -> str:
 
 
 def changed_values(objective: Objective, before: Files, after: Files) -> Params:
-    old, new = objective.space(before), objective.space(after)
+    return changed_defaults(objective.space(before), objective.space(after))
+
+
+def changed_defaults(old: Space, new: Space) -> Params:
     return {n: r.start for n, r in new.items() if n in old and old[n].start != r.start}
 
 
@@ -101,4 +104,4 @@ def commit_version(
 def files_of(repo: Repo, point: Point) -> Files:
     """The files as they ran at a point, with its values written in."""
     code = point.node.code
-    return repo.texts(point.runs[0].commit or code.commit, code.paths) if code.paths else {}
+    return repo.texts(point.commit, code.paths) if code.paths else {}

@@ -155,7 +155,7 @@ class Advisor:
             code = self._commit(plan, plan.broken.number, plan.broken.hypothesis, change)
             yield ev.NodeRepaired(plan.broken.number, code)
         elif plan.broken:
-            error = (plan.broken.trials[-1].error or "").rpartition("\n")[2][:200]
+            error = plan.broken.trials[-1].cause[:200]
             yield ev.NodeClosed(
                 plan.broken.number, f"Never ran to the end: {error} No repair: {note}"
             )
@@ -177,7 +177,7 @@ class Advisor:
             self._objective,
             repo,
             node=node,
-            base=base.runs[0].commit or base.node.commit,
+            base=base.commit,
             before=versions.files_of(repo, base),
             after=files,
             message=message,

@@ -41,8 +41,7 @@ def prune(study: Path, state: State) -> None:
         return
     points = [point for line in state.lines if line.wins for point in (line.baseline, line.best)]
     for node in (state.line.best.node, *state.line.open):
-        points += [state.line.points[number] for _, number in node.candidates[:1]]
-        points += [node.contest] if node.contest else []
+        points += filter(None, (node.leader, node.contest))
     wanted = {str(n) for n in (*(point.runs[-1].number for point in points), *state.running)}
     for path in folder.iterdir():
         if path.name not in wanted:

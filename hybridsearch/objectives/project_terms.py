@@ -67,14 +67,14 @@ class ProjectTerms:
         #: Python files with a tuned constant.
         self.marked: set[str] = set()
         streams = _own_streams()
-        for path, status in project.files.items():
+        self.streams = [p for p, s in project.files.items() if (s.st_dev, s.st_ino) in streams]
+        for path in project.files:
             file = project.root / path
             data = file.read_bytes()
             imports = set(map(bytes.decode, _IMPORT.findall(data))) if file.suffix == ".py" else ()
             driver = "hybridsearch" in imports and _DRIVER.search(data)
-            stream = (status.st_dev, status.st_ino) in streams
             if path not in named and (
-                driver or stream or file in aside or _INCIDENTAL.fullmatch(path)
+                driver or path in self.streams or file in aside or _INCIDENTAL.fullmatch(path)
             ):
                 self.incidental.add(path)
             elif not is_secret(path):
@@ -83,7 +83,6 @@ class ProjectTerms:
                 if file.suffix == ".py":
                     self._statements.update(_STATEMENT.findall(data))
                     self.marked.update([path] * bool(_TUNED.search(data)))
-        self.streams = [p for p, s in project.files.items() if (s.st_dev, s.st_ino) in streams]
 
     def is_imported(self, path: str) -> bool:
         name = re.compile(rb"\b%s\b" % re.escape(os.fsencode(Path(path).stem)))

@@ -51,7 +51,7 @@ def log(state: State) -> Iterator[str]:
             if node.conclusion:
                 yield f"  => {'Kept: ' * node.promoted}{one_line(node.conclusion, 300)}"
         result = trial.outcome or "running" if trial.value is None else f"{trial.value:.6g}"
-        error = trial.error and one_line(trial.error.rpartition("\n")[2], 120)
+        error = one_line(trial.cause, 120)
         yield (
             f"{trial.number:>5} {trial.node:>4}  {trial.purpose:<12} {trial.proposer:<8} "
             f"{result + ' *' * (trial.number in wins):<13} {show_params(trial.params)}"
