@@ -63,6 +63,8 @@ class Call:
     writable: Paths
     n_jobs: int | None
     devices: Sequence[int | str]
+    executor: Any
+    pruner: Any
     new_line: bool
     confine: bool
     progress: bool

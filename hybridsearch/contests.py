@@ -91,7 +91,7 @@ def edit(state: State, node: Node, rules: Rules) -> Iterator[Decision]:
             yield Run(best.node, "search", control, "control")
         elif not (challenger(line, rules) or _controlling(state)):
             yield from _act(state, point, evidence.judge_edit(point, best, rules.min_gain))
-    elif node.dismissed < MAX_CONTESTS and _retuning(node, best):
+    elif node.dismissed < MAX_CONTESTS and retuning(node, best):
         yield Run(node, "search")
     else:
         top = min((p for p in line.points.values() if p.node is node), key=lambda p: p.loss)
@@ -136,7 +136,7 @@ def _controlling(state: State) -> bool:
     return any(trial.proposer == "control" for trial in waiting)
 
 
-def _retuning(node: Node, best: Point) -> bool:
+def retuning(node: Node, best: Point) -> bool:
     """Whether a node that has not won yet is a near miss with some of its retune left."""
     assert node.anchor and node.parent
     count = len(tunable(node.space))

@@ -36,6 +36,8 @@ class Run:
     repeats: int | None = None
     replaces: TrialRecord | None = None
     queued: bool = False
+    #: Without one, the trial gets a seed that no other has had.
+    seed: int | None = None
 
     @classmethod
     def again(cls, point: Point, purpose: Purpose = "confirmation") -> Run:

@@ -15,10 +15,13 @@ NOT_THE_OPTIMIZER = ("user", "llm", "control")
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
 Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "sabotage", "holdout"]
-Outcome: TypeAlias = Literal["measured", "infeasible", "rejected", "broken", "interrupted"]
-StopReason: TypeAlias = Literal[
-    "trials", "timeout", "target", "cost", "plateau", "failures", "invalid", "user"
+Outcome: TypeAlias = Literal[
+    "measured", "infeasible", "rejected", "broken", "pruned", "interrupted"
 ]
+StopReason: TypeAlias = Literal[
+    "trials", "timeout", "target", "cost", "plateau", "regressions", "failures", "invalid", "review",
+    "user",
+]  # fmt: skip
 
 
 class _Event(Struct, frozen=True, tag=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -64,11 +67,26 @@ class Code(Struct, frozen=True, omit_defaults=True):
     start: Params = {}
 
 
+class Claim(Struct, frozen=True, omit_defaults=True):
+    """A prediction that could fail: a metric moves one way, and by more than `by`."""
+
+    metric: str
+    rises: bool
+    by: float = 0.0
+
+    def __str__(self) -> str:
+        amount = f" by at least {self.by:g}" if self.by else ""
+        return f"{self.metric} {'rises' if self.rises else 'falls'}{amount}"
+
+
 class NodeAdded(_Event, frozen=True):
     parent: int | None
     author: Literal["user", "llm"]
     hypothesis: str
     code: Code
+    claim: Claim | None = None
+    #: The discarded nodes whose edits this one tries again.
+    sources: tuple[int, ...] = ()
 
 
 class NodeRepaired(_Event, frozen=True):
@@ -79,6 +97,23 @@ class NodeRepaired(_Event, frozen=True):
 class NodeClosed(_Event, frozen=True):
     node: int
     conclusion: str
+
+
+class Held(_Event, frozen=True):
+    """The node would have won, but waits for a person."""
+
+    node: int
+    reason: str
+
+
+class Approved(_Event, frozen=True):
+    node: int
+
+
+class Noted(_Event, frozen=True):
+    """A remark for the summary."""
+
+    text: str
 
 
 class Enqueued(_Event, frozen=True):
@@ -121,6 +156,7 @@ class TrialEnded(_Event, frozen=True):
     attrs: dict[str, Any] = {}
     error: str | None = None
     commit: str | None = None
+    intermediate: dict[int, float] = {}
 
 
 class Promoted(_Event, frozen=True):
@@ -175,6 +211,9 @@ Event: TypeAlias = (
     | NodeAdded
     | NodeRepaired
     | NodeClosed
+    | Held
+    | Approved
+    | Noted
     | Enqueued
     | Steered
     | TrialStarted

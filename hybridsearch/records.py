@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hybridsearch.events import Code, Direction, Outcome, Purpose, Steered, StepEnded
+from hybridsearch.events import Claim, Code, Direction, Outcome, Purpose, Steered, StepEnded
 from hybridsearch.space import Params, Space
 
 
@@ -31,6 +31,7 @@ class TrialRecord:
     error: str | None = None
     seconds: float = 0.0
     commit: str | None = None
+    intermediate_values: dict[int, float] = field(default_factory=dict)
 
     @property
     def cause(self) -> str:
@@ -42,8 +43,8 @@ class TrialRecord:
         """The outcome as Optuna's `TrialState`, for callbacks written against Optuna."""
         from optuna.trial import TrialState
 
-        named = {None: TrialState.RUNNING, "measured": TrialState.COMPLETE}
-        return named.get(self.outcome, TrialState.FAIL)
+        named = {None: "RUNNING", "measured": "COMPLETE", "pruned": "PRUNED"}
+        return TrialState[named.get(self.outcome, "FAIL")]
 
 
 @dataclass(slots=True, eq=False)
@@ -88,6 +89,14 @@ class Node:
     hypothesis: str
     code: Code
     space: Space
+    claim: Claim | None = None
+    #: The discarded nodes whose edits this one tries again.
+    sources: tuple[Node, ...] = ()
+    #: The index in `line.steps` of the step that made it.
+    step: int | None = None
+    #: Why it waits for a person's approval.
+    held: str | None = None
+    approved: bool = False
     promoted: bool = False
     conclusion: str | None = None
     #: The code as it was before each repair.
@@ -115,6 +124,10 @@ class Node:
     @property
     def frozen(self) -> bool:
         return self.anchor is not None
+
+    @property
+    def prediction(self) -> str:
+        return str(self.claim or "")
 
     @property
     def diff(self) -> str:
@@ -166,6 +179,7 @@ class Line:
     wins: list[tuple[int, Point]] = field(default_factory=list)
     steps: list[tuple[int, StepEnded]] = field(default_factory=list)
     interrupted: list[TrialRecord] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     sabotage: TrialRecord | None = None
     steer: Steered | None = None
     steered_at: int = 0
@@ -206,6 +220,8 @@ class ModelCall:
     model: str
     purpose: str
     cost: float | None
+    #: The index in its line's `steps` of the step that it served.
+    step: int | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     seconds: float = 0.0

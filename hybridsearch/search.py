@@ -125,10 +125,19 @@ class Search:
         own = trial.proposer == self.name and trial.repeats is None
         return Observation(
             _within(space, trial.params),
-            None if trial.value is None else trial.value * node.line.sign,
+            _loss(node, trial),
             derive_seed(trial.seed, 0) if own else None,
             metrics=trial.metrics,
         )
+
+
+def _loss(node: Node, trial: TrialRecord) -> float | None:
+    """A pruned run was behind the others, so it counts as one of the poorer recent ones."""
+    if trial.outcome != "pruned":
+        return None if trial.value is None else trial.value * node.line.sign
+    end = node.trials.index(trial)
+    losses = sorted(node.line.losses(node.trials[max(end - 100, 0) : end]))
+    return losses[3 * len(losses) // 4] if losses else node.line.baseline.losses[0]
 
 
 def _within(space: Space, params: Params) -> Params:
@@ -164,7 +173,9 @@ def _inherited(node: Node, space: Space) -> list[Observation]:
                 metrics=trial.metrics,
             )
             for trial in parent.trials[: child.inherited]
-            if fits(space, trial.params) and not space.keys().isdisjoint(trial.params)
+            if trial.outcome != "pruned"
+            and fits(space, trial.params)
+            and not space.keys().isdisjoint(trial.params)
         ]
         child = parent
     return found[-MAX_INHERITED:]

@@ -73,6 +73,19 @@ class State:
                 node.code, node.space, node.trials = event.code, dict(event.code.space), []
             case ev.NodeClosed():
                 self._close(self.nodes[event.node], event.conclusion)
+            case ev.Held():
+                node = self.nodes[event.node]
+                node.held = event.reason
+                node.line.open.remove(node)
+            case ev.Approved():
+                node = self.nodes[event.node]
+                if node.held is None:
+                    raise ValueError(f"node {node.number} is approved, but is not held")
+                node.held, node.approved = None, True
+                node.line.open.append(node)
+            case ev.Noted():
+                if event.text not in self.line.notes:
+                    self.line.notes.append(event.text)
             case ev.LineOpened():
                 self.direction = event.direction
                 self.lines.append(
@@ -95,7 +108,8 @@ class State:
                 empty = event.kind in ("nothing", "outage")
                 line.empty_steps_in_a_row = line.empty_steps_in_a_row + 1 if empty else 0
             case ev.ModelAsked():
-                self.calls.append(ModelCall(event.model, event.purpose, event.reserved))
+                step = self._step_served(event.purpose)
+                self.calls.append(ModelCall(event.model, event.purpose, event.reserved, step))
             case ev.ModelAnswered():
                 call = self.calls[-1]
                 call.input_tokens, call.output_tokens = event.input_tokens, event.output_tokens
@@ -116,6 +130,12 @@ class State:
             case ev.Created():
                 raise ValueError("the study was created twice")
 
+    def _step_served(self, purpose: str) -> int | None:
+        if purpose == "check":
+            return None
+        broken = [node for node in self.line.open if node.trials and not node.frozen]
+        return broken[0].step if purpose == "repair" and broken else len(self.line.steps)
+
     def _tick(self, time: float) -> None:
         if self._clock is not None and time > self._clock:
             self.seconds += time - self._clock
@@ -126,7 +146,8 @@ class State:
         parent = None if event.parent is None else self.nodes[event.parent]
         node = Node(
             len(self.nodes), line, parent, event.author, event.hypothesis, event.code,
-            dict(event.code.space),
+            dict(event.code.space), event.claim, tuple(self.nodes[n] for n in event.sources),
+            len(line.steps) if event.author == "llm" else None,
         )  # fmt: skip
         self.nodes.append(node)
         line.nodes.append(node)
@@ -188,6 +209,7 @@ class State:
         trial.outcome, trial.value, trial.error = event.outcome, event.value, event.error
         trial.seconds, trial.commit, trial.metrics = event.seconds, event.commit, event.metrics
         trial.user_attrs.update(event.attrs)
+        trial.intermediate_values = event.intermediate
         self._tick(trial.started + trial.seconds)
         if event.params is not None:
             trial.params = event.params
@@ -209,6 +231,8 @@ class State:
         if event.space:
             merged = {n: covering(node.space.get(n, r), r) for n, r in event.space.items()}
             node.space = node.space | merged
+        if event.outcome == "pruned":
+            return
         if event.value is None:
             line.failures_in_a_row += 1
             if trial.repeats is not None:

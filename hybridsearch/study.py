@@ -29,6 +29,7 @@ from hybridsearch.trial import Trial, as_json
 
 if TYPE_CHECKING:
     import pandas as pd
+    from optuna.pruners import BasePruner
     from optuna.samplers import BaseSampler
 
     from hybridsearch.loop import Loop
@@ -131,6 +132,8 @@ class Study:
         writable: Paths = (),
         n_jobs: int | None = None,
         devices: Sequence[int | str] = (),
+        executor: Any = None,
+        pruner: BasePruner | None = None,
         callbacks: Sequence[Callable[[Study, TrialRecord], None]] | None = None,
         new_line: bool = False,
         confine: bool = True,
@@ -160,6 +163,8 @@ class Study:
             writable=writable,
             n_jobs=n_jobs,
             devices=devices,
+            executor=executor,
+            pruner=pruner,
             new_line=new_line,
             confine=confine,
             progress=progress,
@@ -178,6 +183,16 @@ class Study:
         if not self._loop:
             raise InvalidInput("`stop` works only while `optimize` runs, as in a callback.")
         self._loop.halt = Stop("user", "`stop` was called")
+
+    def approve(self, node: Node | int) -> None:
+        """Let a held node compete. The next `optimize` gives it its verdict."""
+        number = node.number if isinstance(node, Node) else node
+        with self._journal.lock, self._writing():
+            held = [node.number for node in self._state.nodes if node.held]
+            if number not in held:
+                others = ", ".join(map(str, held)) or "none"
+                raise InvalidInput(f"Node {number} is not held for review. Held: {others}.")
+            self._journal.record(ev.Approved(number))
 
     def enqueue_trial(
         self,

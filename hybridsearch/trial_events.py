@@ -19,6 +19,8 @@ from hybridsearch.trial import Proposal
 def starting(state: State, search: Search, run: Run, *, asked: bool = False) -> ev.TrialStarted:
     if run.replaces:
         seed = run.replaces.seed
+    elif run.seed is not None:
+        seed = run.seed
     elif run.purpose == "holdout":  # One seed for both sides of the comparison.
         seed = derive_seed(state.seed, "holdout")
     elif run.purpose == "sabotage":

@@ -19,6 +19,11 @@ def estimate(point: Point) -> str:
 
 
 def summary(state: State) -> str:
+    return inert("\n".join(f"{label:<9} {text}" for label, text in rows(state)))
+
+
+def rows(state: State) -> list[tuple[str, str]]:
+    """The summary as labels and their texts."""
     rows = _results(state) if state.measured else [("Best", "nothing has been measured yet")]
     outcomes = Counter(t.outcome or "running" for t in state.trials if t.purpose != "holdout")
     others = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items() if outcome != "measured")
@@ -30,7 +35,7 @@ def summary(state: State) -> str:
         rows.append(("Stopped", f"{state.stopped.reason}: {one_line(state.stopped.detail, 300)}"))
     elif state.trials:
         rows.append(("Stopped", "not yet: it is running, or was cut short"))
-    return inert("\n".join(f"{label:<9} {text}" for label, text in rows))
+    return rows
 
 
 def _results(state: State) -> list[tuple[str, str]]:
@@ -76,7 +81,7 @@ def _holdout(state: State) -> list[tuple[str, str]]:
 
 
 def _notes(line: Line) -> list[str]:
-    notes, best = [], line.best
+    notes, best = list(line.notes), line.best
     users = [node for node in line.nodes if node.author == "user"][-1]
     if users.conclusion and not users.promoted:
         notes.append(f"your change (node {users.number}) was not kept. {users.conclusion}")
