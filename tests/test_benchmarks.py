@@ -93,7 +93,7 @@ def test_held_out_problems_must_be_asked_for() -> None:
     assert not set(catalogue.select(None, final=False)) & set(catalogue.HELD_OUT)
     assert set(catalogue.select(["suite"], final=True)) == set(catalogue.SUITE)
     with pytest.raises(ValueError, match="held out"):
-        catalogue.select(["ridge-12"], final=False)
+        catalogue.select(["discus-7"], final=False)
 
 
 @pytest.mark.parametrize("peer", PEERS, ids=lambda peer: peer.name)

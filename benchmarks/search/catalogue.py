@@ -26,13 +26,20 @@ TUNING = _by_name(
     synthetic.branches_12,
     synthetic.ellipsoid_20,
     synthetic.sphere_50,
-)
-HELD_OUT = _by_name(
     learners.lightgbm_diabetes,
     learners.pipeline_digits,
     synthetic.schaffer_5,
     synthetic.ridge_12,
     synthetic.steps_30,
+)
+HELD_OUT = _by_name(
+    learners.sgd_cancer,
+    learners.kernel_friedman,
+    learners.lightgbm_parity,
+    synthetic.gallagher_4,
+    synthetic.discus_7,
+    synthetic.bueche_9,
+    synthetic.cigar_24,
 )
 SUITE = TUNING | HELD_OUT
 

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn import datasets
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
@@ -189,3 +190,57 @@ def pipeline_digits(name: str) -> Problem:
         return ((model.predict_proba(test_x) - np.eye(10)[test_y]) ** 2).sum(1).mean()
 
     return _problem(name, space, loss, noisy=False)
+
+
+def sgd_cancer(name: str) -> Problem:
+    """A linear model; noisy; conditional on its penalty and schedule; the library's defaults."""
+    x, test_x, y, test_y = _split(datasets.load_breast_cancer, 200)
+    stepped = ("constant", "invscaling")
+    space = (
+        Choice("penalty", ("l2", "l1", "elasticnet"), "l2"),
+        Choice("learning_rate", ("optimal", *stepped), "optimal"),
+        Number("alpha", 1e-6, 1.0, 1e-4, log=True),
+        Number("max_iter", 1, 30, 5, log=True, integer=True),
+        Number("l1_ratio", 0.0, 1.0, 0.15, when=("penalty", ("elasticnet",))),
+        Number("eta0", 1e-4, 10.0, 0.01, log=True, when=("learning_rate", stepped)),
+        Number("power_t", 0.1, 1.0, 0.5, when=("learning_rate", ("invscaling",))),
+    )
+
+    def loss(params: Params, state: int) -> Any:
+        model = SGDClassifier("log_loss", tol=None, random_state=state, **params).fit(x, y)
+        return log_loss(test_y, model.predict_proba(test_x))
+
+    return _problem(name, space, loss, noisy=True)
+
+
+def kernel_friedman(name: str) -> Problem:
+    """Kernel ridge regression, with a scale for each of eight inputs, of which three are idle."""
+    table = datasets.make_friedman1(400, 8, noise=0.5, random_state=0)
+    x, test_x, y, test_y = _split(lambda **_: table, 150)
+    scales = [Number(f"scale{i}", 0.01, 3.0, 1.0, log=True) for i in range(8)]
+    space = (Choice("kernel", ("rbf", "laplacian")), Number("alpha", 1e-5, 10.0, 1.0, log=True))
+
+    def loss(params: Params, state: int) -> Any:
+        scale = np.array([params[p.name] for p in scales])
+        model = KernelRidge(params["alpha"], kernel=params["kernel"]).fit(x * scale, y)
+        return root_mean_squared_error(test_y, model.predict(test_x * scale))
+
+    return _problem(name, (*space, *scales), loss, noisy=False)
+
+
+def lightgbm_parity(name: str) -> Problem:
+    """Gradient boosting that tells odd digits from even; noisy; no defaults."""
+    x, test_x, y, test_y = _split(datasets.load_digits, 300)
+    space = (
+        Number("rounds", 5, 40, integer=True),
+        Number("learning_rate", 0.01, 2.0, log=True),
+        Number("max_depth", 1, 6, integer=True),
+        Number("min_sum_hessian_in_leaf", 1e-3, 30.0, log=True),
+        Number("min_gain_to_split", 1e-3, 10.0, log=True),
+        Number("feature_fraction", 0.05, 1.0),
+    )
+
+    def loss(params: Params, state: int) -> Any:
+        return log_loss(test_y % 2, _boost(params, "binary", state, x, y % 2).predict(test_x))
+
+    return _problem(name, space, loss, noisy=True)

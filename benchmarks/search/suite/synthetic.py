@@ -162,3 +162,29 @@ def steps_30(name: str) -> Problem:
     """Step ellipsoid, made of plateaus; good defaults."""
     f = Bbob(7, 30)
     return _problem(name, f.space(f.near_defaults()), 100, f.loss)
+
+
+def gallagher_4(name: str) -> Problem:
+    """101 peaks; 5% noise; no defaults."""
+    f = Bbob(21, 4, instance=2)
+    return _problem(name, f.space(), 80, f.loss, noise=0.05)
+
+
+def discus_7(name: str) -> Problem:
+    """One rotated direction outweighs the rest; a failing region; poor defaults."""
+    f = Bbob(11, 7, instance=2)
+    return _problem(name, f.space(f.far_defaults()), 80, f.loss, fails=f.wall(2))
+
+
+def bueche_9(name: str) -> Problem:
+    """Separable, lopsided and multimodal; a third are integers; no defaults."""
+    f = Bbob(4, 9, instance=2)
+    space = f.space()
+    space[::3] = [Number(n, -BOUND, BOUND, integer=True) for n in f.names[::3]]
+    return _problem(name, space, 100, f.loss)
+
+
+def cigar_24(name: str) -> Problem:
+    """A narrow, bent ridge; 5% noise; good defaults."""
+    f = Bbob(12, 24, instance=2)
+    return _problem(name, f.space(f.near_defaults()), 100, f.loss, noise=0.05)
