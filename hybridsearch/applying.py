@@ -13,7 +13,7 @@ from hybridsearch.advisor.briefing import one_line
 from hybridsearch.errors import InvalidInput
 from hybridsearch.records import Line
 from hybridsearch.repo import FILE, Files, Repo, git_python
-from hybridsearch.report.text import inert
+from hybridsearch.text import inert
 from hybridsearch.versions import files_of
 
 

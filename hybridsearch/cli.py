@@ -16,9 +16,9 @@ from hybridsearch.journal import Journal
 from hybridsearch.objectives.protocol import log_path
 from hybridsearch.records import Line
 from hybridsearch.repo import Repo
-from hybridsearch.report.text import count, inert
 from hybridsearch.state import State
 from hybridsearch.study import Study
+from hybridsearch.text import count, inert
 
 
 def _parser() -> argparse.ArgumentParser:

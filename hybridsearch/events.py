@@ -11,7 +11,7 @@ from hybridsearch.space import Params, Space
 FORMAT = 1
 
 #: Proposers other than an optimiser. A "control" runs an edit's parameters on the old code.
-NOT_THE_OPTIMIZER = ("user", "llm", "control")
+NOT_THE_OPTIMIZER = ("user", "llm", "control", "import")
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
 Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "sabotage", "holdout"]
@@ -19,8 +19,8 @@ Outcome: TypeAlias = Literal[
     "measured", "infeasible", "rejected", "broken", "pruned", "interrupted"
 ]
 StopReason: TypeAlias = Literal[
-    "trials", "timeout", "target", "cost", "plateau", "regressions", "failures", "invalid", "review",
-    "user",
+    "trials", "timeout", "target", "cost", "plateau", "regressions", "failures", "invalid",
+    "review", "user",
 ]  # fmt: skip
 
 
@@ -118,8 +118,15 @@ class Noted(_Event, frozen=True):
 
 class Enqueued(_Event, frozen=True):
     params: Params
-    proposer: Literal["user", "llm"]
+    proposer: Literal["user", "llm", "import"]
     attrs: dict[str, Any] = {}
+
+
+class Imported(_Event, frozen=True):
+    """Another tool's run. It guides the optimiser, and is no measurement."""
+
+    params: Params
+    value: float | None = None
 
 
 class Steered(_Event, frozen=True):
@@ -215,6 +222,7 @@ Event: TypeAlias = (
     | Approved
     | Noted
     | Enqueued
+    | Imported
     | Steered
     | TrialStarted
     | TrialEnded

@@ -23,6 +23,8 @@ class TrialRecord:
     started: float
     repeats: int | None = None
     asked: bool = False
+    #: The optimiser proposed it while an LLM's steer was in force.
+    steered: bool = False
     insisted: tuple[str, ...] = field(default=(), repr=False)
     outcome: Outcome | None = None
     value: float | None = None
@@ -209,6 +211,12 @@ class Line:
     def best(self) -> Point:
         return self.wins[-1][1]
 
+    @property
+    def active_steer(self) -> Steered | None:
+        """A steer wears off, so that bad advice cannot trap the search."""
+        lasts = 8 + 2 * len(self.best.node.space) if self.steer else 0
+        return self.steer if self.tuned - self.steered_at < lasts else None
+
     def losses(self, trials: list[TrialRecord]) -> list[float]:
         return [trial.value * self.sign for trial in trials if trial.value is not None]
 
@@ -220,6 +228,7 @@ class ModelCall:
     model: str
     purpose: str
     cost: float | None
+    line: int = 0
     #: The index in its line's `steps` of the step that it served.
     step: int | None = None
     input_tokens: int | None = None

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from hybridsearch.errors import InvalidInput
-from hybridsearch.events import Steered
+from hybridsearch.events import Imported, Steered
 from hybridsearch.optimizers.cube import Cube
 from hybridsearch.optimizers.protocol import Belief, Factory, Observation, Optimizer, Request
-from hybridsearch.records import Line, Node, TrialRecord
+from hybridsearch.records import Node, TrialRecord
 from hybridsearch.space import Params, Space, complete, fits, tunable
 from hybridsearch.state import State
 
@@ -25,12 +25,6 @@ def derive_seed(seed: int, *labels: object) -> int:
     """A seed that every library accepts, unrelated to those with other labels."""
     digest = hashlib.blake2b(repr((seed, *labels)).encode(), digest_size=4).digest()
     return int.from_bytes(digest) >> 1
-
-
-def active_steer(line: Line) -> Steered | None:
-    """A steer wears off, so that bad advice cannot trap the search."""
-    lasts = 8 + 2 * len(line.best.node.space) if line.steer else 0
-    return line.steer if line.tuned - line.steered_at < lasts else None
 
 
 @cache
@@ -67,7 +61,7 @@ class Search:
             cube = tuner.cube
             running = [t.params for t in state.running.values() if t.node == node.number]
             pending = [_within(cube.space, p) for p in running if fits(cube.space, p)]
-            steer = active_steer(node.line) if node not in node.line.open else None
+            steer = node.line.active_steer if node not in node.line.open else None
             check = self._feasible and (lambda params: self.allows(node, fixed | params))
             rng = np.random.default_rng(derive_seed(seed, "steer"))
             for attempt in range(10_000):
@@ -110,7 +104,7 @@ class Search:
             space = tunable(node.space)
             start = complete(space, node.anchor.params if node.anchor else {})
             optimizer = self._factory(space, start, derive_seed(state.seed, "node", node.number))
-            for observation in _inherited(node, space):
+            for observation in _inherited(node, space, state.imported):
                 optimizer.tell(observation)
             live = [*node.line.open, node.line.best.node] if node.line.wins else []
             self._tuners = {n: t for n, t in self._tuners.items() if n in live}
@@ -154,7 +148,7 @@ def _steered(cube: Cube, params: Params, steer: Steered, rng: np.random.Generato
     return steered | exact
 
 
-def _inherited(node: Node, space: Space) -> list[Observation]:
+def _inherited(node: Node, space: Space, imported: list[Imported]) -> list[Observation]:
     """The ancestors' runs, shifted so that each parent's best meets its child's first run."""
     if not node.anchor:
         return []
@@ -173,9 +167,30 @@ def _inherited(node: Node, space: Space) -> list[Observation]:
                 metrics=trial.metrics,
             )
             for trial in parent.trials[: child.inherited]
-            if trial.outcome != "pruned"
-            and fits(space, trial.params)
-            and not space.keys().isdisjoint(trial.params)
+            if trial.outcome != "pruned" and _shares(space, trial.params)
         ]
         child = parent
+    if child.anchor and not child.parent:
+        level = child.anchor.losses[0] + shift
+        found[:0] = [
+            Observation(params, None if gap is None else max(level + gap, floor), inherited=True)
+            for params, gap in _imported_gaps(imported, space, node.line.sign)
+        ]
     return found[-MAX_INHERITED:]
+
+
+def _shares(space: Space, params: Params) -> bool:
+    return fits(space, params) and not space.keys().isdisjoint(params)
+
+
+def _imported_gaps(
+    imported: list[Imported], space: Space, sign: int
+) -> list[tuple[Params, float | None]]:
+    """The latest and the best of another tool's runs, and how far each was behind its best."""
+    runs = [run for run in imported if _shares(space, run.params)]
+    losses = {i: run.value * sign for i, run in enumerate(runs) if run.value is not None}
+    best = sorted(losses, key=losses.__getitem__)[: 2 * MAX_INHERITED // 3]
+    return [
+        (_within(space, runs[i].params), losses[i] - losses[best[0]] if i in losses else None)
+        for i in sorted({*best, *range(len(runs))[-MAX_INHERITED // 3 :]})
+    ]

@@ -22,6 +22,8 @@ class State:
         self.trials: list[TrialRecord] = []
         self.running: dict[int, TrialRecord] = {}
         self.queue: list[ev.Enqueued] = []
+        self.imported: list[ev.Imported] = []
+        self._imported_loss = math.inf
         self.calls: list[ModelCall] = []
         self.stopped: ev.Stopped | None = None
         #: Finished trials that count towards a budget.
@@ -99,6 +101,8 @@ class State:
                 self.line.released.update(event.released)
             case ev.Enqueued():
                 self.queue.append(event)
+            case ev.Imported():
+                self._import(event)
             case ev.Steered():
                 self.line.steer, self.line.steered_at = event, self.line.tuned
             case ev.StepEnded():
@@ -108,8 +112,8 @@ class State:
                 empty = event.kind in ("nothing", "outage")
                 line.empty_steps_in_a_row = line.empty_steps_in_a_row + 1 if empty else 0
             case ev.ModelAsked():
-                step = self._step_served(event.purpose)
-                self.calls.append(ModelCall(event.model, event.purpose, event.reserved, step))
+                place = self.line.number, self._step_served(event.purpose)
+                self.calls.append(ModelCall(event.model, event.purpose, event.reserved, *place))
             case ev.ModelAnswered():
                 call = self.calls[-1]
                 call.input_tokens, call.output_tokens = event.input_tokens, event.output_tokens
@@ -129,6 +133,15 @@ class State:
                     self.line.sabotage = None
             case ev.Created():
                 raise ValueError("the study was created twice")
+
+    def _import(self, event: ev.Imported) -> None:
+        """The best of another tool's runs is run again."""
+        self.imported.append(event)
+        sign = 1 if self.direction == "minimize" else -1
+        if event.value is not None and event.value * sign < self._imported_loss:
+            self._imported_loss = event.value * sign
+            self.queue = [entry for entry in self.queue if entry.proposer != "import"]
+            self.queue.append(ev.Enqueued(event.params, "import"))
 
     def _step_served(self, purpose: str) -> int | None:
         if purpose == "check":
@@ -191,6 +204,7 @@ class State:
             if node is line.best.node:
                 line.tuned_since_confirmation = 0
         elif event.proposer not in ev.NOT_THE_OPTIMIZER:
+            trial.steered = bool(line.active_steer) and node is line.best.node
             line.tuned += 1
             line.tuned_since_step += 1
             line.tuned_since_confirmation += 1

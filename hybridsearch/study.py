@@ -208,6 +208,12 @@ class Study:
             if not (skip_if_exists and any(values.items() <= other.items() for other in known)):
                 self._journal.record(ev.Enqueued(values, "user", as_json(dict(user_attrs or {}))))
 
+    def _import(self, events: Sequence[ev.Imported]) -> None:
+        with self._journal.lock, self._writing():
+            for event in events:
+                self._journal.record(event)
+        self._asking = None
+
     def ask(self) -> Trial:
         """A trial to run yourself, and then to `tell`."""
         from hybridsearch.asking import ask

@@ -22,12 +22,13 @@ MAX_STORED_DIFF = 200_000
 def fingerprint(objective: Objective, files: Files) -> str:
     """Equal for versions that differ only in comments, spacing or tuned values."""
     blanked = objective.without_values(files)
-    essence = [(path, _essence(path, text)) for path, text in sorted(blanked.items())]
+    essences = [(path, essence(path, text)) for path, text in sorted(blanked.items())]
     ranges = sorted(shape(objective.space(files)).items())
-    return hashlib.sha256(ascii((essence, ranges)).encode()).hexdigest()[:20]
+    return hashlib.sha256(ascii((essences, ranges)).encode()).hexdigest()[:20]
 
 
-def _essence(path: str, text: str) -> object:
+def essence(path: str, text: str) -> object:
+    """What is left of a file without its comments and spacing."""
     if path.endswith(".py"):
         try:
             tree = parse_python(path, text)

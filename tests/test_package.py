@@ -16,11 +16,13 @@ from tests.kit import git
 ROOT = Path(__file__).parents[1]
 
 LAYERS = [
-    "errors space events records state evidence plateau decisions contests policy contract limits "
-    "optimizers search trial",
+    "errors unsupported text markup space events records state evidence pairing verdicts drift "
+    "plateau decisions contests racing retries holds pacing policy contract limits optimizers "
+    "search trial",
     "keys journal repo objectives versions advisor trial_events opening",
     "loop asking",
-    "report applying call study config demo cli __init__ __main__",
+    "report visualization merging applying interop starting call study config demo cli __init__ "
+    "__main__",
 ]
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from hybridsearch import events as ev
 from hybridsearch.advisor.briefing import one_line
 from hybridsearch.report.summary import summary
-from hybridsearch.report.text import duration, inert
 from hybridsearch.state import State
+from hybridsearch.text import duration, inert
 
 #: Seconds between status lines: redrawn in place on a terminal, and appended to a log.
 REDRAW, APPEND = 0.1, 15.0

@@ -7,8 +7,8 @@ from collections import Counter
 from hybridsearch import evidence
 from hybridsearch.advisor.briefing import one_line, show
 from hybridsearch.records import Line, Point
-from hybridsearch.report.text import count, duration, inert
 from hybridsearch.state import State
+from hybridsearch.text import count, duration, inert
 
 
 def estimate(point: Point) -> str:
