@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from typing import Any
 
 from hybridsearch import events as ev
 from hybridsearch import policy, trial_events
@@ -22,6 +23,15 @@ def ask(journal: Journal, search: Search, direction: ev.Direction) -> Trial:
     run = policy.first_trial(state) if first else policy.next_trial(state)
     journal.record(trial_events.starting(state, search, run, asked=True))
     return Trial(trial_events.proposal(state.trials[-1]))
+
+
+def suggest(trial: Trial, name: str, given: Any) -> None:
+    """Draw from one of Optuna's distributions."""
+    if hasattr(given, "choices"):
+        trial.suggest_categorical(name, given.choices)
+    else:
+        draw = trial.suggest_int if isinstance(given.low, int) else trial.suggest_float
+        draw(name, given.low, given.high, step=given.step, log=given.log)
 
 
 def tell(journal: Journal, trial: Trial, values: object, told_state: object) -> TrialRecord:

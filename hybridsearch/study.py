@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import errno
+import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 from hybridsearch import events as ev
 from hybridsearch import optimizers
 from hybridsearch.advisor.models import Agent, Model, resolve
 from hybridsearch.decisions import Stop
 from hybridsearch.errors import InvalidInput, StudyUnavailable
+from hybridsearch.interop.direction import Direction
 from hybridsearch.journal import Journal
 from hybridsearch.limits import Limits
 from hybridsearch.objectives.script import PathLike, Paths, Script
@@ -26,11 +28,15 @@ from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Params, as_value
 from hybridsearch.state import State
 from hybridsearch.trial import Trial, as_json
+from hybridsearch.unsupported import EXPORT, explained, missing
 
 if TYPE_CHECKING:
+    import optuna
     import pandas as pd
+    from optuna.distributions import BaseDistribution
     from optuna.pruners import BasePruner
     from optuna.samplers import BaseSampler
+    from optuna.trial import FrozenTrial, TrialState
 
     from hybridsearch.loop import Loop
     from hybridsearch.search import Search
@@ -45,6 +51,7 @@ class Study:
     "minimize", "auto" and 0.
     """
 
+    @explained
     def __init__(
         self,
         path: PathLike | None = None,
@@ -113,6 +120,7 @@ class Study:
             self._journal.record(ev.Reconfigured(name, seed))
         return Search(name, factory, feasible)
 
+    @explained
     def optimize(
         self,
         objective: Function | Script,
@@ -208,22 +216,41 @@ class Study:
             if not (skip_if_exists and any(values.items() <= other.items() for other in known)):
                 self._journal.record(ev.Enqueued(values, "user", as_json(dict(user_attrs or {}))))
 
-    def _import(self, events: Sequence[ev.Imported]) -> None:
+    def add_trials(self, trials: optuna.Study | Iterable[FrozenTrial]) -> None:
+        """Let Optuna's trials guide the optimiser. The best is run again; none is a measurement."""
+        from hybridsearch.interop.importing import imported
+
         with self._journal.lock, self._writing():
-            for event in events:
+            for event in imported(trials, self.direction, self._state.imported):
                 self._journal.record(event)
         self._asking = None
 
-    def ask(self) -> Trial:
+    def add_trial(self, trial: FrozenTrial) -> None:
+        self.add_trials([trial])
+
+    def to_optuna(
+        self,
+        storage: PathLike | optuna.storages.BaseStorage | None = None,
+        study_name: str | None = None,
+    ) -> optuna.Study:
+        """The present line as an Optuna study: in memory, or in a storage, URL or SQLite file."""
+        from hybridsearch.interop.exporting import export
+
+        return export(self._state, self.path, storage, study_name)
+
+    def ask(self, fixed_distributions: Mapping[str, BaseDistribution] | None = None) -> Trial:
         """A trial to run yourself, and then to `tell`."""
-        from hybridsearch.asking import ask
+        from hybridsearch.asking import ask, suggest
 
         with self._journal.lock, self._writing():
             self._asking = self._asking or self._search()
             trial = ask(self._journal, self._asking, self.direction)
         self._asked[trial.number] = trial
+        for name, distribution in (fixed_distributions or {}).items():
+            suggest(trial, name, distribution)
         return trial
 
+    @explained
     def tell(self, trial: Trial | int, values: object = None, state: object = None) -> TrialRecord:
         """Report an asked trial's value. NaN, or Optuna's FAIL or PRUNED state, is a failure."""
         from hybridsearch.asking import tell
@@ -240,11 +267,16 @@ class Study:
 
     @property
     def direction(self) -> ev.Direction:
-        return self._direction or self._state.direction
+        return cast("ev.Direction", Direction(self._direction or self._state.direction))
 
     @property
     def trials(self) -> list[TrialRecord]:
         return list(self._state.trials)
+
+    def get_trials(
+        self, deepcopy: bool = True, states: Container[TrialState] | None = None
+    ) -> list[TrialRecord]:
+        return [trial for trial in self._state.trials if states is None or trial.state in states]
 
     @property
     def nodes(self) -> list[Node]:
@@ -314,16 +346,30 @@ class Study:
 
         return summary(self._state)
 
+    @explained
     def trials_dataframe(self) -> pd.DataFrame:
         from hybridsearch.report.tables import trials_dataframe
 
         return trials_dataframe(self._state)
+
+    if not TYPE_CHECKING:  # A checker would take every name for a member.
+
+        def __getattr__(self, name: str) -> Any:
+            raise missing("A study", name)
+
+        def __iter__(self) -> Any:  # Optuna's plots take what is not their study for a list.
+            raise TypeError(f"A study is not iterable: see `trials`. {EXPORT}")
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r}, {len(self._state.trials)} trials)"
 
 
 def _folder(path: PathLike | None) -> Path:
+    if not isinstance(path, str | os.PathLike | None) or "://" in str(path):
+        raise InvalidInput(
+            f"A study's path must name a folder, not {path!r}. To start from an Optuna study, "
+            "pass that to `add_trials`."
+        )
     if path is not None:
         return Path(path).expanduser().resolve()
     Path(".hybridsearch").mkdir(exist_ok=True)

@@ -1,0 +1,1 @@
+"""Optuna in both directions. Most modules import it, so each is loaded only when used."""
