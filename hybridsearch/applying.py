@@ -11,10 +11,11 @@ from typing import Any
 
 from hybridsearch.advisor.briefing import one_line
 from hybridsearch.errors import InvalidInput
+from hybridsearch.merging import merge
 from hybridsearch.records import Line
 from hybridsearch.repo import FILE, Files, Repo, git_python
 from hybridsearch.text import inert
-from hybridsearch.versions import files_of
+from hybridsearch.versions import diff, essence, files_of
 
 
 def original_files(repo: Repo, line: Line) -> Files:
@@ -23,8 +24,12 @@ def original_files(repo: Repo, line: Line) -> Files:
     return repo.texts(node.commit, node.code.paths)
 
 
+def winning_patch(repo: Repo, line: Line) -> str:
+    return diff(original_files(repo, line), files_of(repo, line.best))
+
+
 def apply_to_files(repo: Repo, line: Line, root: Path) -> list[str]:
-    """Write the winner over files that the study holds a copy of, and return their paths."""
+    """Write the winner over code that the study holds a copy of, and return the paths."""
     best, original = files_of(repo, line.best), original_files(repo, line)
     known = [repo.texts(node.commit, node.code.paths) for node in line.best.node.lineage]
     known += [files_of(repo, point) for _, point in line.wins]
@@ -38,15 +43,32 @@ def apply_to_files(repo: Repo, line: Line, root: Path) -> list[str]:
         applied = any(present == files.get(path) for files in known)
         if present == best.get(path) or (not applied and best.get(path) == original.get(path)):
             continue
-        if not applied:
+        text = best.get(path) if applied else _with_comments(path, present, [best, *known])
+        if text is None and not applied:
             raise InvalidInput(
                 f"{file} has changed since the study read it, so nothing was written. Use "
                 "`hybridsearch apply --branch NAME` and merge, or see `hybridsearch diff`."
             )
-        changes[file] = best.get(path)
+        if text != present:
+            changes[file] = text
     for file, text in changes.items():
         _replace(file, text)
     return [str(file.relative_to(root)) for file in changes]
+
+
+def _with_comments(path: str, present: str | None, versions: list[Files]) -> str | None:
+    """The first version with the user's comments, if they changed nothing else in one of them."""
+    texts = [files.get(path) for files in versions]
+    if present is None or (winner := texts[0]) is None:
+        return None
+    code = essence(path, present)
+    for base in texts:
+        if base is not None and essence(path, base) == code:
+            merged = merge(base, present, winner)
+            # What is written has to be the code that was measured.
+            if merged is not None and essence(path, merged) == essence(path, winner):
+                return merged
+    return None
 
 
 def _replace(file: Path, text: str | None) -> None:
@@ -55,7 +77,7 @@ def _replace(file: Path, text: str | None) -> None:
         return
     file.parent.mkdir(parents=True, exist_ok=True)
     temporary = file.with_name(f".{file.name}.{os.getpid()}")
-    temporary.write_bytes(text.encode())
+    temporary.write_bytes(text.encode(errors="surrogateescape"))
     if file.exists():
         shutil.copymode(file, temporary)
     temporary.replace(file)

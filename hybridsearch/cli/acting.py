@@ -1,0 +1,81 @@
+"""The commands that change a study or a project."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from hybridsearch.cli.finding import find_settings, find_study, measured_code, open_study
+from hybridsearch.cli.reading import diff
+from hybridsearch.errors import HybridSearchError, InvalidInput
+from hybridsearch.journal import Journal
+from hybridsearch.repo import Repo
+from hybridsearch.study import Study
+from hybridsearch.text import count, inert
+
+
+def demo(arguments: Namespace) -> None:
+    """Optimise a small scikit-learn script with a local model."""
+    from hybridsearch.demo import set_up
+
+    arguments.where, arguments.new_line = set_up(arguments.where), False
+    print(f"The demo project is in {arguments.where}", file=sys.stderr)
+    run(arguments)
+    diff(Namespace(where=arguments.where, node=None, json=False))
+    print(f"See the whole study with: hybridsearch report {arguments.where}", file=sys.stderr)
+
+
+def run(arguments: Namespace) -> None:
+    """Start the study that hybridsearch.toml describes, or finish what is left of it."""
+    settings = find_settings(arguments.where)
+    try:
+        script, options = settings.script(), settings.optimize()
+        llm = settings.llm() if arguments.llm is None else arguments.llm
+        study = Study(
+            settings.study_path,
+            direction=settings.study.direction,
+            optimizer=settings.study.optimizer,
+            llm=None if llm == "none" else llm,
+            seed=settings.study.seed if arguments.seed is None else arguments.seed,
+            instructions=settings.instructions(),
+        )
+        state = study._state
+        for name, spent in {"n_trials": state.spent, "timeout": state.seconds}.items():
+            given = getattr(arguments, name)
+            total = options[name] if given is None else given
+            options[name] = total if total is None or total < 0 else max(total - spent, 0)
+            if options[name] == 0 and arguments.new_line:
+                raise InvalidInput(f"`{name}` is a total for the study, and is spent. Raise it.")
+        study.optimize(script, new_line=arguments.new_line, **options)
+    except InvalidInput as error:
+        raise settings.locate(error) from None
+    if study.stop_reason in ("invalid", "failures"):
+        raise HybridSearchError(f"The study stopped early: {study.stop_reason}.")
+
+
+def approve(arguments: Namespace) -> None:
+    """Let a node that is held for review compete."""
+    _, folder = open_study(arguments.where)
+    Study(folder).approve(arguments.node)
+    print(f"Approved node {arguments.node}. The next run gives it its verdict.")
+
+
+def apply(arguments: Namespace) -> None:
+    """Write the winner to your files, or to a new branch."""
+    from hybridsearch import applying
+
+    folder, root = find_study(arguments.where)
+    line, repo = measured_code(Journal(folder).state), Repo(folder)
+    if line.root is None:
+        raise InvalidInput("This study edited functions. Their source is in study.best_functions.")
+    root = root or Path(line.root)
+    if arguments.branch:
+        commits = applying.apply_to_branch(repo, line, root, arguments.branch)
+        print(f"Made the branch {arguments.branch}, with {count(commits, 'commit')}.")
+    else:
+        written = applying.apply_to_files(repo, line, root)
+        print(inert(f"Wrote {', '.join(written)}." if written else "No file needs to change."))
+    for name, value in line.best.params.items():
+        if f"{{{name}}}" in line.contract.get("command", ""):
+            print(inert(f"In the command, use {value} for {{{name}}}."))

@@ -1,0 +1,101 @@
+"""The commands that only read a study."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import TypeVar
+
+from hybridsearch.cli.finding import find_study, measured_code, open_study
+from hybridsearch.errors import InvalidInput
+from hybridsearch.journal import Journal
+from hybridsearch.repo import Repo
+from hybridsearch.report import data, tables
+from hybridsearch.report.summary import summary
+from hybridsearch.text import inert
+
+T = TypeVar("T")
+
+
+def _print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def _numbered(things: Sequence[T], number: int, noun: str) -> T:
+    if not 0 <= number < len(things):
+        raise InvalidInput(f"There is no {noun} {number}: the study has {len(things)}.")
+    return things[number]
+
+
+def status(arguments: Namespace) -> None:
+    """Show the baseline, the best result, what changed and what was spent."""
+    state, _ = open_study(arguments.where)
+    if arguments.json:
+        _print_json(data.status(state))
+    else:
+        print(summary(state))
+
+
+def log(arguments: Namespace) -> None:
+    """List the nodes and their trials."""
+    state, folder = open_study(arguments.where)
+    if arguments.trial is None:
+        if arguments.json:
+            _print_json(data.log(state))
+        else:
+            print(inert("\n".join(tables.log(state))))
+        return
+    trial = _numbered(state.trials, arguments.trial, "trial")
+    output = data.output(folder, trial)
+    if arguments.json:
+        _print_json(data.trial(state, trial) | {"output": output})
+        return
+    print(inert(output))
+    if trial.error:
+        print(inert(trial.error.partition("\n")[0] if output else trial.error))
+
+
+def diff(arguments: Namespace) -> None:
+    """Show the winner as a patch against your files."""
+    from hybridsearch.applying import winning_patch
+
+    state, folder = open_study(arguments.where)
+    if arguments.node is None:
+        line = measured_code(state)
+        node, patch = line.best.node, winning_patch(Repo(folder), line)
+    else:
+        node = _numbered(state.nodes, arguments.node, "node")
+        patch = node.diff
+    if arguments.json:
+        _print_json({"node": node.number, "diff": patch})
+    else:
+        # Redirected, it has to stay a patch, byte for byte.
+        print(inert(patch) if sys.stdout.isatty() else patch, end="")
+
+
+def report(arguments: Namespace) -> None:
+    """Write one page that says how the study went."""
+    from hybridsearch.report import page
+
+    folder, _ = find_study(arguments.where)
+    journal = Journal(folder)
+    file = page.destination(folder, arguments.output)
+    if arguments.watch:
+        print(f"Keeping {file} current until a run ends. Ctrl-C stops this.", file=sys.stderr)
+        page.keep_current(journal, file)
+    else:
+        page.write(journal.state, folder, file)
+    if arguments.json:
+        _print_json({"page": str(file)} | data.report(journal.state))
+    else:
+        print(file)
+
+
+def export(arguments: Namespace) -> None:
+    """Print the study as a Markdown journal or as a table."""
+    from hybridsearch.report import journal_text, sheets
+
+    write = {"markdown": journal_text.markdown, "csv": sheets.trials_csv, "tsv": sheets.results_tsv}
+    print(write[arguments.format](open_study(arguments.where)[0]), end="")

@@ -1,0 +1,45 @@
+"""Merging two versions of a text word by word.
+
+Git merges whole lines, and so gives up where one side changed a value and the other the comment
+beside it or above it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import accumulate
+from typing import TypeAlias
+
+#: The start and the end of a stretch of the base, and what takes its place.
+Change: TypeAlias = tuple[int, int, str]
+
+_LINES, _WORDS = re.compile(r".*\n|.+"), re.compile(r"[\w.]+|[ \t]+|(?s:.)")
+
+
+def merge(base: str, mine: str, theirs: str) -> str | None:
+    """The base with both sides' changes, or None where they change the same words."""
+    # A set, since both may have made the same change. At one place, `mine` comes first.
+    changes = dict.fromkeys([*_changes(base, mine), *_changes(base, theirs)])
+    pieces, position = [], 0
+    for start, end, text in sorted(changes, key=lambda change: change[:2]):
+        if start < position:
+            return None
+        pieces += [base[position:start], text]
+        position = end
+    return "".join(pieces) + base[position:]
+
+
+def _changes(base: str, other: str) -> Iterator[Change]:
+    for start, end, lines in _differences(base, other, _LINES):
+        for first, last, words in _differences(base[start:end], lines, _WORDS):
+            yield start + first, start + last, words
+
+
+def _differences(old: str, new: str, unit: re.Pattern[str]) -> Iterator[Change]:
+    before, after = unit.findall(old), unit.findall(new)
+    offsets = [0, *accumulate(map(len, before))]
+    for kind, i, j, k, end in SequenceMatcher(None, before, after).get_opcodes():
+        if kind != "equal":
+            yield offsets[i], offsets[j], "".join(after[k:end])

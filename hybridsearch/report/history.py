@@ -1,0 +1,88 @@
+"""A line's course over its trials: what every plot of progress shows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from hybridsearch import evidence
+from hybridsearch.records import Line, Point, TrialRecord
+from hybridsearch.state import State
+
+T = TypeVar("T")
+
+
+def runs_of(state: State) -> list[TrialRecord]:
+    """The present line's trials that have ended. Other lines' values are not comparable."""
+    line = state.line
+    return [
+        trial
+        for trial in state.trials
+        if state.nodes[trial.node].line is line and trial.outcome not in (None, "interrupted")
+    ]
+
+
+def failed(trial: TrialRecord) -> bool:
+    return trial.outcome in ("infeasible", "rejected", "broken")
+
+
+def thin(things: Sequence[T], most: int) -> list[T]:
+    """At most so many: the first ones, where a search moves most, and an even share of the rest."""
+    if len(things) <= most:
+        return list(things)
+    first, rest = most // 4, things[most // 4 :]
+    return [*things[:first], *(rest[i * len(rest) // (most - first)] for i in range(most - first))]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The values that are worth the height of a plot."""
+
+    low: float
+    high: float
+    log: bool
+
+    @classmethod
+    def up_to(cls, line: Line, losses: list[float], needed: float) -> Scale:
+        """From the best of `losses` to `needed`, and on to those that are not far beyond it."""
+        low = min(losses)
+        high = max(needed, *(x for x in losses if x <= 2 * needed - low or needed <= low))
+        if high == low:
+            low, high = low - (abs(low) / 100 or 1), high + (abs(high) / 100 or 1)
+        low, high = sorted((low * line.sign, high * line.sign))
+        return cls(low, high, line.direction == "minimize" and 0 < 100 * low < high)
+
+    def nearest(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
+
+
+class History:
+    def __init__(self, state: State) -> None:
+        self.line = line = state.line
+        self.trials = [t for t in runs_of(state) if t.purpose not in ("holdout", "sabotage")]
+        self.measured = [(t, t.value) for t in self.trials if t.value is not None]
+        self.failed = [trial for trial in self.trials if failed(trial)]
+        #: Each best, after the number of the trial with which it was confirmed.
+        self.bests: list[tuple[int, Point]] = [
+            (self.trials[finished - 1].number, point) for finished, point in line.wins
+        ]
+        #: Nineteen runs of twenty lie this close to their setting's mean.
+        self.band = 2 * evidence.noise(line.best.node).sd
+
+    @property
+    def steps(self) -> tuple[list[int], list[float]]:
+        """The corners of the confirmed best, up to the last trial."""
+        corners = [*self.bests, (self.trials[-1].number, self.line.best)]
+        return [number for number, _ in corners], [point.value for _, point in corners]
+
+    def scale(self, share: float = 0.25) -> Scale:
+        """A scale that holds every best with its noise, and at least this share of the runs."""
+        line = self.line
+        losses = sorted(line.losses(self.trials))
+        bests = [point.loss for _, point in self.bests]
+        share = share if len(bests) > 1 else max(share, 0.7)
+        needed = max(max(bests) + self.band, losses[int(share * len(losses))])
+        floor = min(bests) - self.band
+        # A band that reaches below zero would rule out a logarithmic scale.
+        return Scale.up_to(line, losses if floor <= 0 < losses[0] else [floor, *losses], needed)
