@@ -20,3 +20,7 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -58,7 +58,7 @@ class _Ledger:
             node: Share("edit", f"Node {node.number}: {node.hypothesis}", node.number)
             for node in self.lineage[1:]
         }
-        self._enqueued = Share("enqueued", "Points that you enqueued")
+        self._enqueued = Share("enqueued", "Points that you gave")
         self._lost = Share("lost", "Ideas that were not kept")
         self._checks = Share("checks", "The baseline and controls")
         self.all = [
@@ -77,7 +77,7 @@ class _Ledger:
     def of_proposer(self, trial: TrialRecord) -> Share:
         if trial.proposer == "llm" or trial.steered:
             return self._steering
-        return self._enqueued if trial.proposer == "user" else self._tuning
+        return self._enqueued if trial.proposer in ("user", "import") else self._tuning
 
     def of_trial(self, trial: TrialRecord) -> Share:
         """A repeat is charged to whatever found the point, and a retune to its edit."""

@@ -71,9 +71,9 @@ class History:
         self.band = 2 * evidence.noise(line.best.node).sd
 
     @property
-    def steps(self) -> tuple[list[int], list[float]]:
-        """The corners of the confirmed best, up to the last trial."""
-        corners = [*self.bests, (self.trials[-1].number, self.line.best)]
+    def steps(self) -> tuple[list[float], list[float]]:
+        """The corners of the confirmed best. It ends past the last trial, which may be a win."""
+        corners = [*self.bests, (self.trials[-1].number + 0.5, self.line.best)]
         return [number for number, _ in corners], [point.value for _, point in corners]
 
     def scale(self, share: float = 0.25) -> Scale:

@@ -24,7 +24,9 @@ def in_notebook() -> bool:
     return hasattr(shell, "kernel")
 
 
-def card(state: State, status: str = "", done: float | None = None, news: Sequence[str] = ()) -> str:
+def card(
+    state: State, status: str = "", done: float | None = None, news: Sequence[str] = ()
+) -> str:
     """With a `status`, the study is running, and `done` is the share of its budget spent."""
     return markup.render(
         "study.html",
@@ -43,8 +45,8 @@ def _plot(history: History) -> dict[str, Any]:
     warp = math.log if scale.log else float
     bottom, top = warp(scale.low), warp(scale.high)
 
-    def x(number: int) -> float:
-        return round(WIDTH * (number - first) / max(last - first, 1), 1)
+    def x(number: float) -> float:
+        return round(WIDTH * (number - first) / (last + 0.5 - first), 1)
 
     def y(value: float) -> float:
         return round(HEIGHT * (top - warp(scale.nearest(value))) / (top - bottom), 1)
