@@ -1,0 +1,1 @@
+"""`hybridsearch init`: settings for a project that has none."""
