@@ -1,0 +1,1 @@
+"""Tuning and editing together, against the other ways to spend the same evaluations."""
