@@ -1,6 +1,6 @@
 """The scorers. Each runs a program on one seed and returns a loss; lower is better.
 
-`held_out` scores on data that no search sees. As a script, this scores the `program.py` beside it.
+`held_out` scores on data that no search sees. As a script, this scores `program.py`.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+HELD_OUT_SEEDS = [0, 1, 2, 3, 4]
 
 _TOKEN = re.compile(
     r"""#.*|("(?:\\.?|[^"\\\n])*"?|'(?:\\.?|[^'\\\n])*'?|[=!<>+-]=|->|\*\*|//|\w+|\S)"""
@@ -143,5 +145,6 @@ SCORERS: dict[str, Callable[[str, int, bool, Path], float]] = {
 
 if __name__ == "__main__":
     task, folder = sys.argv[1:3]
-    source, trial_seed = Path("program.py").read_text(), int(os.environ["HYBRIDSEARCH_SEED"])
-    print(f"METRIC loss={SCORERS[task](source, trial_seed, len(sys.argv) > 3, Path(folder))}")
+    final, source = sys.argv[3:] == ["held-out"], Path("program.py").read_text()
+    seeds = HELD_OUT_SEEDS if final else [int(os.environ["HYBRIDSEARCH_SEED"])]
+    print(f"METRIC loss={np.mean([SCORERS[task](source, s, final, Path(folder)) for s in seeds])}")

@@ -1,0 +1,53 @@
+"""Measures tuning and editing together against the rivals. See docs/benchmark-hybrid.md."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.hybrid import local, methods, results
+from benchmarks.hybrid.lab import Lab
+from benchmarks.hybrid.tasks import SCORERS
+
+DEVELOPMENT_SEEDS, FINAL_SEEDS = range(3), range(100, 106)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.hybrid", description=__doc__)
+    parser.add_argument("command", choices=["compare", "variants", "local"])
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--tasks", nargs="+", choices=SCORERS, default=list(SCORERS))
+    parser.add_argument("--seeds", nargs="+", type=int)
+    parser.add_argument("--final", action="store_true", help="unused seeds, and the ablations")
+    arguments = parser.parse_args()
+    labs = [Lab(task, arguments.data.resolve()) for task in arguments.tasks]
+    if arguments.command == "local":
+        folder = Path(tempfile.mkdtemp(prefix="hybridsearch-local-"))
+        print(local.comparison(labs, arguments.seeds or [0], folder))
+        print(f"\nThe studies are in {folder}.")
+        return
+    seeds = arguments.seeds or (FINAL_SEEDS if arguments.final else DEVELOPMENT_SEEDS)
+    ours = list(methods.OURS)[: None if arguments.final else 1]
+    chosen = {name: methods.OURS[name] for name in ours} | methods.RIVALS
+    if arguments.command == "variants":
+        chosen = {f"{r}: {n}": m for r, each in methods.VARIANTS.items() for n, m in each.items()}
+    curves = {
+        lab.task: {
+            name: np.array([methods.curve(lab, method, seed) for seed in seeds])
+            for name, method in chosen.items()
+        }
+        for lab in labs
+    }
+    for after in (methods.BUDGET // 2, methods.BUDGET):
+        print(results.losses(curves, after), end="\n\n")
+    if arguments.command == "compare":
+        print(results.comparison(curves, ours, list(methods.RIVALS)))
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()

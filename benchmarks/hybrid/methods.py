@@ -1,0 +1,73 @@
+"""Every method by name, and its curve: the held-out loss of its answer after each evaluation."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+
+import hybridsearch
+from benchmarks.hybrid import evolve, ours, rivals
+from benchmarks.hybrid.lab import Lab, digest
+from benchmarks.search.cache import location, remember
+
+BUDGET = 80
+
+Method = Callable[[Lab, int], Iterator[str]]
+
+OURS: dict[str, Method] = {
+    "hybridsearch": partial(ours.hybrid, budget=BUDGET),
+    "no carry-over": partial(ours.hybrid, budget=BUDGET, without="carry-over"),
+    "no retuning": partial(ours.hybrid, budget=BUDGET, without="retuning"),
+}
+
+#: The settings that were tried for each rival on the development seeds. The first did best.
+VARIANTS: dict[str, dict[str, Method]] = {
+    "keep-or-revert": {
+        "1 edit a nudge": partial(rivals.keep_or_revert, edits=1),
+        "3 edits a nudge": partial(rivals.keep_or_revert, edits=3),
+        "1 edit a nudge, small steps": partial(rivals.keep_or_revert, edits=1, step=0.1),
+        "1 edit a nudge, fresh seeds": partial(rivals.keep_or_revert, edits=1, fresh_seeds=True),
+    },
+    "tuning alone": {
+        name: partial(rivals.tuning_alone, optimizer=name) for name in ("auto", "tpe")
+    },
+    "edits, then tuning": {
+        name: partial(rivals.edits_then_tuning, optimizer=name) for name in ("auto", "tpe")
+    },
+    "tuning each edit": {f"{n} trials": partial(rivals.tuning_each_edit, trials=n) for n in (2, 5)},
+    "OpenEvolve": {
+        "greedy": partial(evolve.openevolve, budget=BUDGET, greedy=True, edits=1),
+        "defaults": partial(evolve.openevolve, budget=BUDGET, greedy=False, edits=1),
+    },
+}
+RIVALS = {name: next(iter(variants.values())) for name, variants in VARIANTS.items()}
+
+
+@cache
+def _library() -> str:
+    return digest(Path(hybridsearch.__file__).parent.rglob("*.py"))
+
+
+def curve(lab: Lab, method: Method, seed: int) -> list[float]:
+    """Ours is measured again when the library changes. A rival is remembered by its settings."""
+    assert isinstance(method, partial)
+    label = f"{method.func.__name__} {method.keywords}"
+    version = _library() if method in OURS.values() else ""
+
+    def measure() -> list[float]:
+        began = time.monotonic()
+        handed = list(islice(method(lab, seed), BUDGET))
+        losses = {program: lab.held_out(program) for program in set(handed)}
+        print(
+            f"{lab.task}, seed {seed}, {label}: {time.monotonic() - began:.0f} s", file=sys.stderr
+        )
+        # A study that stops early keeps its answer.
+        return [losses[program] for program in handed + handed[-1:] * (BUDGET - len(handed))]
+
+    key = repr((lab.fingerprint, label, seed, BUDGET, version))
+    found: list[float] = remember(location("hybrid-curves", lab.task, key), measure)
+    return found
