@@ -352,6 +352,25 @@ class Study:
 
         return trials_dataframe(self._state)
 
+    def report(self, path: PathLike | None = None) -> Path:
+        """Write the morning report, by default into the study's folder, and return its path."""
+        from hybridsearch.report import page
+
+        file = page.destination(self.path, path)
+        page.write(self._state, self.path, file)
+        return file
+
+    def watch(self, timeout: float | None = None) -> None:
+        """Show the study while another process runs it, until that run ends."""
+        from hybridsearch.report.notebook import watch
+
+        watch(self._journal, timeout)
+
+    def _repr_html_(self) -> str:
+        from hybridsearch.report.notebook import card
+
+        return card(self._state)
+
     if not TYPE_CHECKING:  # A checker would take every name for a member.
 
         def __getattr__(self, name: str) -> Any:

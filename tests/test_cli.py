@@ -72,7 +72,7 @@ def test_status_diff_and_apply(call, project):
 
 @pytest.mark.usefixtures("finished")
 def test_apply_never_overwrites_work(call, project):
-    project.write({"model.py": MODEL + "# Mine.\n", "staged.txt": "x"})
+    project.write({"model.py": MODEL + "MINE = 1\n", "staged.txt": "x"})
     git(project.root, "add", "staged.txt")
     assert "model.py has changed since" in call("apply", status=1)
     git(project.root, "config", "commit.gpgsign", "true")
@@ -83,8 +83,26 @@ def test_apply_never_overwrites_work(call, project):
     assert git(project.root, "diff", "--name-only", "HEAD", "better") == "model.py\n"
     assert "+ 5" in git(project.root, "show", "better:model.py")
     assert git(project.root, "status", "--porcelain", "--branch") == status
-    assert project.read("model.py") == MODEL + "# Mine.\n"
+    assert project.read("model.py") == MODEL + "MINE = 1\n"
     assert "Cannot make the branch" in call("apply", "--branch", "better", status=1)
+
+
+@pytest.mark.usefixtures("finished")
+def test_apply_keeps_changed_comments(call, project):
+    call("apply")
+    winner = project.read("model.py")
+    for old, new in [
+        ("X = ", "# Above.\nX = "),
+        ("-5..5", "-5..5  # Beside."),
+        ("def loss():\n", 'def loss():\n    """Mine."""\n'),
+        ("def loss():\n", "def loss():  # caf\xe9\n\n"),
+    ]:
+        project.write({"model.py": MODEL.replace(old, new)})
+        assert call("apply") == "Wrote model.py.\n"
+        assert project.read("model.py") == winner.replace(old, new)
+        assert call("apply") == "No file needs to change.\n"
+    call("run", "--n-trials", "32")
+    assert "The user changed" not in call("log")
 
 
 @pytest.mark.parametrize(

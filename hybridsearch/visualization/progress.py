@@ -51,9 +51,9 @@ def draw(state: State) -> Picture:
         height,
         [trace for trace in data if trace["x"]],
         xaxis={
-            "title": {"text": "trial"}, "range": [first - room, last + 0.5 + room], "showgrid": False,
+            "title": {"text": "trial"}, "range": [first - room, last + 0.5 + room],
             "anchor": "free", "position": 0, "showline": True, "tickformat": ",d",
-            "dtick": 1 if last - first < 12 else None,
+            "showgrid": False, "dtick": 1 if last - first < 12 else None,
         },
         yaxis=look.metric_axis(line, scale) | {"domain": [floor, ceiling]},
         yaxis2={"domain": [0, floor or 0.01], "visible": False, "fixedrange": True},
