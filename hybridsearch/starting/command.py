@@ -26,7 +26,7 @@ MAX_PROPOSED = 30
 
 
 def start(arguments: argparse.Namespace) -> None:
-    root, named = projects.locate(arguments.files)
+    root, named = projects.locate(arguments.files, here=bool(arguments.command))
     if os.path.lexists(root / config.NAME):
         raise InvalidInput(f"{root / config.NAME} exists. Edit it, or move it away to start anew.")
     plan = projects.recognise(root, named, arguments.command)

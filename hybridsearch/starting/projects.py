@@ -38,6 +38,7 @@ _KARPATHY_TASK = (
     "and the closing report as they are, and use only the packages that are installed."
 )
 
+_ROOT_MARKS = (".git", "pyproject.toml", "requirements.txt", "Makefile", "package.json")
 _BENCHMARKS = ("autoresearch.sh", ".auto/measure.sh")
 _CHECKS = ("checks.sh", "autoresearch.checks.sh", ".auto/checks.sh")
 _BRIEFS = ("autoresearch.md", ".auto/prompt.md")
@@ -58,15 +59,17 @@ _COMMANDS = {
 }
 
 
-def locate(given: Sequence[str]) -> tuple[Path, list[str]]:
-    """The project's root, and the named files relative to it."""
+def locate(given: Sequence[str], *, here: bool) -> tuple[Path, list[str]]:
+    """The project's root, and the named files in it. `here` says that commands run from here."""
     paths = [Path(os.path.abspath(name)) for name in given or ["."]]  # noqa: PTH100 - Links stay.
     for path in paths:
         if not path.exists():
             raise InvalidInput(f"There is no {path}.")
     if len(paths) == 1 and paths[0].is_dir():
         return paths[0], []
-    here = all(path.is_relative_to(Path.cwd()) for path in paths)
+    # The working folder could as well be a home, which trials must not get a copy of.
+    here = here or any(Path(mark).exists() for mark in (*_ROOT_MARKS, *_BENCHMARKS))
+    here = here and all(path.is_relative_to(Path.cwd()) for path in paths)
     root = Path.cwd() if here else Path(os.path.commonpath([path.parent for path in paths]))
     return root, [path.relative_to(root).as_posix() for path in paths]
 
