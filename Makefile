@@ -41,5 +41,5 @@ $(VENV)/.local: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q "$(TORCH)" -e ".[local,bench,dev]"
+	$(BIN)/python -m pip install -q "$(TORCH)" -e ".[local,cluster,bench,dev]"
 	touch $@ $(VENV)/.local

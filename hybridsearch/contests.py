@@ -1,41 +1,54 @@
-"""What it takes to replace the best point: with new parameters, or with an edit."""
+"""What it takes for new parameters, or for one edit, to replace the best point."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from hybridsearch import evidence
-from hybridsearch.decisions import Decision, Repair, Rules, Run
-from hybridsearch.events import Dismissed, NodeClosed, Promoted
+from hybridsearch import conclusions, evidence, holds, pairing, verdicts
+from hybridsearch.decisions import Decision, Rules, Run
+from hybridsearch.events import Dismissed, Held, Promoted
 from hybridsearch.records import Line, Node, Point
 from hybridsearch.space import Params, fits, shape, tunable
 from hybridsearch.state import State
 
-MAX_REPAIRS = 2
 MAX_CONTESTS = 2
+#: An edit does not win against runs older than this many trials, since the metric may drift.
+RECENT = 40
 
 
 def repeating(state: State, point: Point) -> bool:
     return any(trial.repeats == point.number for trial in state.running.values())
 
 
-def _act(state: State, point: Point, verdict: evidence.Verdict) -> Iterator[Decision]:
+def confirmation(point: Point, other: Point) -> Run:
+    return Run.again(point, seed=pairing.seed_for(point, other))
+
+
+def _act(state: State, point: Point, verdict: verdicts.Verdict, rules: Rules) -> Iterator[Decision]:
     best = state.line.best
     if repeating(state, point) or repeating(state, best):
         return
-    if verdict == "win":
-        yield Promoted(point.number, "" if point.node is best.node else _comparison(point, best))
-    elif verdict == "lose":
+    if verdict == "lose":
         yield Dismissed(point.number)
+    elif verdict == "repeat it":
+        yield confirmation(point, best)
+    elif verdict == "repeat the best":
+        yield confirmation(best, point)
+    elif point.node is best.node:
+        yield Promoted(point.number)
+    elif point.runs[-1].number - best.runs[-1].number > RECENT and not best.failures:
+        yield confirmation(best, point)
+    elif reason := holds.reason(point):
+        yield Held(point.number, reason, rules.min_gain)
     else:
-        yield Run.again(point if verdict == "repeat it" else best)
+        yield Promoted(point.number, conclusions.comparison(point, best))
 
 
-def _comparison(point: Point, best: Point) -> str:
-    runs = len(point.fresh)
-    basis = f"{runs} fresh run{'s' * (runs > 1)}" if runs else "one run"
-    return f"{point.value:.6g} in {basis}, against {best.value:.6g}."
+def lead(line: Line, rules: Rules) -> float:
+    """How far the best node's best unconfirmed point is ahead."""
+    best, point = line.best, line.best.node.leader
+    return best.loss - point.loss - rules.min_gain - evidence.rounding(best) if point else 0.0
 
 
 def challenger(line: Line, rules: Rules) -> Point | None:
@@ -43,10 +56,8 @@ def challenger(line: Line, rules: Rules) -> Point | None:
     best = line.best
     if point := best.node.contest:
         return point
-    if not (point := best.node.leader):
-        return None
-    gain = best.loss - point.loss - rules.min_gain - evidence.rounding(best)
-    if gain <= 0:
+    point, gain = best.node.leader, lead(line, rules)
+    if not point or gain <= 0:
         return None
     sd = evidence.noise(best.node).sd
     reaches_target = rules.target is not None and point.loss <= rules.target * line.sign
@@ -64,7 +75,7 @@ def tune(state: State, rules: Rules) -> Iterator[Decision]:
     line = state.line
     best = line.best
     if point := challenger(line, rules):
-        yield from _act(state, point, evidence.judge_point(point, best, rules.min_gain))
+        yield from _act(state, point, verdicts.judge_point(point, best, rules.min_gain), rules)
         return
     # A coarse metric, or a baseline that learns nothing, can agree with itself and still be noisy
     # elsewhere. So even a deterministic line checks a new best, ever more rarely.
@@ -75,42 +86,14 @@ def tune(state: State, rules: Rules) -> Iterator[Decision]:
         yield Run.again(best)
 
 
-def edit(state: State, node: Node, rules: Rules) -> Iterator[Decision]:
-    """Take an open node from its first run to its verdict."""
+def edit(state: State, point: Point, rules: Rules) -> Iterator[Decision]:
+    """Take an edit's point to its verdict."""
     line = state.line
-    best = line.best
-    if any(trial.node == node.number for trial in [*state.running.values(), *line.interrupted]):
-        return
-    if not node.frozen:
-        yield _answer(node, best, rules)
-        return
-    point = node.contest or node.leader
-    if point and (point is node.contest or _promising(point, best, rules)):
-        control = _control(point, best)
-        if control is not None and not point.fresh and not _has_run(state, point, control):
-            yield Run(best.node, "search", control, "control")
-        elif not (challenger(line, rules) or _controlling(state)):
-            yield from _act(state, point, evidence.judge_edit(point, best, rules.min_gain))
-    elif node.dismissed < MAX_CONTESTS and retuning(node, best):
-        yield Run(node, "search")
-    else:
-        top = min((p for p in line.points.values() if p.node is node), key=lambda p: p.loss)
-        yield NodeClosed(node.number, f"No confirmed gain: {_comparison(top, best)}")
-
-
-def _answer(node: Node, best: Point, rules: Rules) -> Decision:
-    if not node.trials:
-        return Run(node, "search", best.params | node.code.start, node.author)
-    if node.author == "llm" and rules.can_edit and len(node.earlier) < MAX_REPAIRS:
-        return Repair(node)
-    return NodeClosed(node.number, f"Never ran to the end: {node.trials[-1].cause[:300]}")
-
-
-def _promising(point: Point, best: Point, rules: Rules) -> bool:
-    sd, gain = evidence.noise(best.node).sd, best.loss - point.loss
-    if point.node.author == "user":
-        return gain >= -3 * sd - evidence.rounding(best)
-    return gain > rules.min_gain + 0.8 * sd + evidence.rounding(best)
+    control = _control(point, line.best)
+    if control is not None and not point.fresh and not _has_run(state, point, control):
+        yield Run(line.best.node, "search", control, "control")
+    elif not (challenger(line, rules) or _controlling(state)):
+        yield from _act(state, point, verdicts.judge_edit(point, line.best, rules.min_gain), rules)
 
 
 def _control(point: Point, best: Point) -> Params | None:
@@ -120,7 +103,9 @@ def _control(point: Point, best: Point) -> Params | None:
     params = best.params | shared
     if point.node.author == "user" or params == best.params or not fits(space, shared):
         return None
-    return params
+    assert point.node.base
+    # Values that were once the best need no control: they have been beaten.
+    return None if shared.items() <= point.node.base.params.items() else params
 
 
 def _has_run(state: State, point: Point, control: Params) -> bool:
@@ -141,19 +126,17 @@ def retuning(node: Node, best: Point) -> bool:
     assert node.anchor and node.parent
     count = len(tunable(node.space))
     searched = [t for t in node.trials if t.repeats is None][1:]
-    if not count or len(searched) >= min(6 + 2 * count, 14):
+    if not count or len(searched) >= min(6 + 2 * count, 14) or node.dismissed >= MAX_CONTESTS:
         return False
     sd = evidence.noise(best.node).sd
     gap = node.anchor.loss - best.loss
     if gap > max(3 * sd, _reach(node.parent, best)):
         return False
-    reranged = not shape(node.space).items() <= shape(node.parent.space).items()
     # An edit that has moved the metric, either way, may have moved the best parameters too.
     ahead = len(node.anchor.fresh) >= 3 and gap < -sd
-    moved = ahead or gap > 2 * sd + evidence.rounding(best)
-    if not (moved or reranged or _touches_parameters(node)):
+    if not (ahead or verdicts.behind(node.anchor, best) or touches_parameters(node)):
         return False
-    if len(searched) < min(3 + count, 7):
+    if len(searched) < min(3 + count, 6):
         return True
     closest = min(node.line.losses(searched), default=node.anchor.loss)
     return node.anchor.loss - closest > max(gap / 4, 2 * sd, evidence.rounding(best))
@@ -166,6 +149,8 @@ def _reach(parent: Node, best: Point) -> float:
     return max(losses[3 * len(losses) // 4], line.baseline.loss) - best.loss
 
 
-def _touches_parameters(node: Node) -> bool:
-    changed = "\n".join(re.findall(r"^[+-](?![+-]{2} ).*", node.diff, re.MULTILINE))
-    return not set(re.findall(r"\w+", changed)).isdisjoint(node.space)
+def touches_parameters(node: Node) -> bool:
+    assert node.parent
+    reranged = not shape(node.space).items() <= shape(node.parent.space).items()
+    words = re.findall(r"\w+", "\n".join(line for side in node.changed_lines for line in side))
+    return reranged or not node.space.keys().isdisjoint(words)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from hybridsearch.events import Dismissed, NodeClosed, Promoted, Purpose, StopReason
+from hybridsearch import events as ev
+from hybridsearch.events import Purpose, StopReason
 from hybridsearch.plateau import Patience
-from hybridsearch.records import Node, Point, TrialRecord
+from hybridsearch.records import Bush, Node, Point, TrialRecord
 from hybridsearch.space import Params
 
 
@@ -40,15 +41,16 @@ class Run:
     seed: int | None = None
 
     @classmethod
-    def again(cls, point: Point, purpose: Purpose = "confirmation") -> Run:
-        return cls(point.node, purpose, point.params, point.runs[0].proposer, point.number)
+    def again(cls, point: Point, purpose: Purpose = "confirmation", seed: int | None = None) -> Run:
+        proposer = point.runs[0].proposer
+        return cls(point.node, purpose, point.params, proposer, point.number, seed=seed)
 
 
 @dataclass(frozen=True)
 class Consult:
-    """Ask the LLM for an edit or a steer."""
+    """Take the bush's next step: merge its next retry, or else ask the LLM."""
 
-    stalled: bool
+    bush: Bush
 
 
 @dataclass(frozen=True)
@@ -65,5 +67,13 @@ class Stop:
 
 
 #: A verdict costs nothing: the loop only has to record it.
-Verdict: TypeAlias = Promoted | Dismissed | NodeClosed
+Verdict: TypeAlias = (
+    ev.Promoted
+    | ev.Dismissed
+    | ev.NodeClosed
+    | ev.Held
+    | ev.BushBegun
+    | ev.Widened
+    | ev.DriftChecked
+)
 Decision: TypeAlias = Verdict | Run | Consult | Repair | Stop

@@ -14,7 +14,7 @@ FORMAT = 1
 NOT_THE_OPTIMIZER = ("user", "llm", "control", "import")
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
-Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "sabotage", "holdout"]
+Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "drift", "sabotage", "holdout"]
 Outcome: TypeAlias = Literal[
     "measured", "infeasible", "rejected", "broken", "pruned", "interrupted"
 ]
@@ -65,6 +65,8 @@ class Code(Struct, frozen=True, omit_defaults=True):
     diff: str = ""
     space: Space = {}
     start: Params = {}
+    #: The program appears to run for a fixed time.
+    timed: bool = False
 
 
 class Claim(Struct, frozen=True, omit_defaults=True):
@@ -87,6 +89,8 @@ class NodeAdded(_Event, frozen=True):
     claim: Claim | None = None
     #: The discarded nodes whose edits this one tries again.
     sources: tuple[int, ...] = ()
+    #: Why the diff may not do what the hypothesis says.
+    doubt: str = ""
 
 
 class NodeRepaired(_Event, frozen=True):
@@ -97,13 +101,29 @@ class NodeRepaired(_Event, frozen=True):
 class NodeClosed(_Event, frozen=True):
     node: int
     conclusion: str
+    #: It was clearly worse than its parent; or it was ahead of a parent that is no longer best.
+    result: Literal["level", "behind", "ahead"] = "level"
+
+
+class BushBegun(_Event, frozen=True):
+    """The plan for a parent's next children: discarded edits to try again, then new ideas."""
+
+    parent: int
+    ideas: int
+    retries: tuple[tuple[int, ...], ...] = ()
+    stalled: bool = False
+
+
+class RetryDropped(_Event, frozen=True):
+    note: str
 
 
 class Held(_Event, frozen=True):
-    """The node would have won, but waits for a person."""
+    """The point would have won, but its node waits for a person."""
 
-    node: int
+    point: int
     reason: str
+    min_gain: float = 0.0
 
 
 class Approved(_Event, frozen=True):
@@ -136,6 +156,10 @@ class Steered(_Event, frozen=True):
     widen: tuple[str, ...] = ()
 
 
+class Widened(_Event, frozen=True):
+    """Tuning has stalled, so its next trials stray further."""
+
+
 class TrialStarted(_Event, frozen=True):
     number: int
     node: int
@@ -164,6 +188,8 @@ class TrialEnded(_Event, frozen=True):
     error: str | None = None
     commit: str | None = None
     intermediate: dict[int, float] = {}
+    #: How often the run reported the metric.
+    reports: int = 1
 
 
 class Promoted(_Event, frozen=True):
@@ -175,6 +201,12 @@ class Promoted(_Event, frozen=True):
 
 class Dismissed(_Event, frozen=True):
     point: int
+
+
+class DriftChecked(_Event, frozen=True):
+    """The baseline's latest runs either agree with its first ones, or replace them."""
+
+    drifted: bool = False
 
 
 class ModelAsked(_Event, frozen=True):
@@ -218,16 +250,20 @@ Event: TypeAlias = (
     | NodeAdded
     | NodeRepaired
     | NodeClosed
+    | BushBegun
+    | RetryDropped
     | Held
     | Approved
     | Noted
     | Enqueued
     | Imported
     | Steered
+    | Widened
     | TrialStarted
     | TrialEnded
     | Promoted
     | Dismissed
+    | DriftChecked
     | ModelAsked
     | ModelAnswered
     | StepEnded

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
+from dataclasses import replace
 
-from hybridsearch import contests
+from hybridsearch import contests, drift, pacing, racing
 from hybridsearch.decisions import Consult, Decision, Repair, Rules, Run, Stop, Verdict
-from hybridsearch.evidence import rounding
-from hybridsearch.plateau import last_progress, plateau
-from hybridsearch.records import Line, Node
+from hybridsearch.events import BushBegun, Widened
+from hybridsearch.evidence import noise, rounding
+from hybridsearch.records import Line
 from hybridsearch.space import tunable
 from hybridsearch.state import State
 
 MAX_FAILURES_IN_A_ROW = 25
-MAX_EMPTY_STEPS = 6
-#: LLM steps without progress before a plateau stop: beside tuning, and with nothing to tune.
-LAST_CHANCES = 3
-LAST_CHANCES_ALONE = 12
+
+#: Verdicts on what is to come, which are left to the call that carries them out.
+_Plan = BushBegun | Widened
 
 
 def decide(
@@ -29,12 +28,17 @@ def decide(
     user has ended the call. Budgets only cut the sequence of decisions short and never change
     it, so two calls do what one longer call would.
     """
-    wishes = list(_wishes(state, rules))
-    for wish in wishes:
-        if isinstance(wish, Verdict):
-            return wish
+    if halt and halt.reason == "cost":
+        # The edits are paid for, so they still get their verdicts.
+        rules = replace(rules, has_llm=False, can_edit=False)
+        halt = None if state.line.open else halt
+    wishes = list(_wishes(state, rules, thinking))
     running = sum(not trial.asked for trial in state.running.values())
-    if stop := _reached(state, rules, running) or halt:
+    stop = _reached(state, rules, running) or halt
+    for wish in wishes:
+        if isinstance(wish, Verdict) and not (stop and isinstance(wish, _Plan)):
+            return wish
+    if stop:
         wishes = [stop]
     # With one slot the LLM takes turns with the trials, which keeps the run reproducible.
     free = running + (thinking and rules.slots == 1) < rules.slots
@@ -71,13 +75,16 @@ def _reached(state: State, rules: Rules, running: int) -> Stop | None:
     return None
 
 
-def _wishes(state: State, rules: Rules) -> Iterator[Decision]:
+def _wishes(state: State, rules: Rules, thinking: bool) -> Iterator[Decision]:
     """Everything worth doing, most urgent first."""
     line = state.line
     for cut in line.interrupted[:1]:
         node = state.nodes[cut.node]
         yield Run(node, cut.purpose, cut.params, cut.proposer, cut.repeats, replaces=cut)
         return
+    bush = line.bush if line.bush and line.bush.growing and rules.has_llm else None
+    if bush and not rules.can_edit and (bush.retries or bush.backtracks):
+        bush = None
     if not line.wins:
         if all(trial.asked for trial in state.running.values()):
             yield first_trial(state)
@@ -91,13 +98,52 @@ def _wishes(state: State, rules: Rules) -> Iterator[Decision]:
         if not line.sabotage or line.sabotage.outcome:
             yield Run(line.baseline.node, "sabotage", line.baseline.params, "user")
         return
+    elif remeasuring := list(_remeasure(state, idle=not (bush or thinking))):
+        yield from filter(None, remeasuring)
     else:
         yield from contests.tune(state, rules)
-        for node in line.open:
-            yield from contests.edit(state, node, rules)
+        yield from racing.race(state, rules, complete=not (bush or thinking))
+        if bush:
+            yield Consult(bush)
+        elif not (thinking or line.open or line.best.node.contest or state.queue):
+            yield from _plan(state, rules)
     if state.queue:
         yield next_trial(state)
-    yield from _explore(state, rules)
+    if tunable(line.best.node.space):
+        yield Run(line.best.node, "search")
+
+
+def _remeasure(state: State, *, idle: bool) -> Iterator[Decision | None]:
+    """The check for drift, and the best's runs after one. None stands for such a run under way."""
+    line = state.line
+    best = line.best
+    if any(trial.purpose == "drift" for trial in state.running.values()):
+        yield None
+    elif line.drifted_at is not None and best.failures < 3 and (best.stale or _thin(line)):
+        yield None if contests.repeating(state, best) else Run.again(best)
+    elif line.checks or (idle and not (line.open or best.node.contest)):
+        yield from filter(None, [drift.check(line)])
+
+
+def _thin(line: Line) -> bool:
+    return len(line.best.runs) < 2 and line.best.runs[0].repeats is not None
+
+
+def _plan(state: State, rules: Rules) -> Iterator[Decision]:
+    """With nothing under way: the next bush, or the next step towards a stop."""
+    line = state.line
+    best = line.best
+    if not tunable(best.node.space):
+        yield pacing.without_tuning(line, rules)
+    elif step := pacing.escalate(line, rules):
+        yield step
+    elif rules.has_llm and pacing.due(line, rules):
+        # Children start from the best parameters, so a clear record is confirmed first.
+        leader = best.node.leader
+        if leader and contests.lead(line, rules) > 2 * noise(best.node).sd:
+            yield contests.confirmation(leader, best)
+        else:
+            yield pacing.bush(line, rules)
 
 
 def first_trial(state: State) -> Run:
@@ -118,69 +164,3 @@ def _baseline_unsettled(line: Line) -> bool:
     baseline = line.baseline
     wanted = 3 if baseline.node.varies else 2
     return baseline is line.best and len(baseline.fresh) < wanted and baseline.failures < 3
-
-
-def _explore(state: State, rules: Rules) -> Iterator[Decision]:
-    line = state.line
-    node = line.best.node
-    settled = not (line.open or node.contest or state.queue or _baseline_unsettled(line))
-    if not tunable(node.space):
-        if settled:
-            yield _edit_or_stop(line, rules)
-        return
-    if settled and (flat := plateau(line, rules.patience, rules.min_gain)):
-        chances = LAST_CHANCES if rules.can_edit else int(rules.has_llm)
-        tried = _steps_without_progress(line, rules)
-        if tried >= chances:
-            yield Stop("plateau", flat + (f", nor from {tried} LLM steps" if tried else ""))
-            return
-        yield Consult(stalled=True)
-    elif settled and rules.has_llm:
-        yield from _scheduled_step(line, rules)
-    yield Run(node, "search")
-
-
-def _steps_without_progress(line: Line, rules: Rules) -> int:
-    since = last_progress(line, rules.min_gain)
-    return sum(time >= since for time, _ in line.steps)
-
-
-def _edit_or_stop(line: Line, rules: Rules) -> Decision:
-    if not rules.can_edit:
-        return Stop("plateau", "there is no parameter to tune and no code to edit")
-    if line.empty_steps_in_a_row >= MAX_EMPTY_STEPS:
-        return Stop(
-            "failures",
-            f"nothing to tune, and {line.empty_steps_in_a_row} LLM steps in a row gave no edit, "
-            f"last: {line.steps[-1][1].note}",
-        )
-    tried = _steps_without_progress(line, rules)
-    if rules.patience == "auto":
-        patience = max(LAST_CHANCES_ALONE, len(line.steps) - tried)
-    else:
-        patience = rules.patience or 0
-    if 0 < patience <= tried:
-        return Stop("plateau", f"no confirmed gain from the last {tried} LLM steps")
-    return Consult(stalled=tried > 0)
-
-
-def _scheduled_step(line: Line, rules: Rules) -> Iterator[Decision]:
-    """An LLM step comes periodically, and sooner when tuning has stalled."""
-    node = line.best.node
-    if rules.can_edit and _exhausted(node) and line.empty_steps_in_a_row < 2:
-        yield Consult(stalled=True)
-        return
-    count = len(tunable(node.space))
-    stall, period = min(count + 2, 10), min(2 * count + 4, 20)
-    stalled = line.tuned_since_record >= stall
-    # A model that is down, or has no ideas left, is asked less and less often.
-    backoff = 2 ** min(max(line.empty_steps_in_a_row - 2, 0), 4)
-    # The first step comes early, since an edit can make the tuning before it moot.
-    due = line.tuned_since_step >= (stall if stalled or not line.steps else period) * backoff
-    if due and line.tuned >= 2 * line.advised:
-        yield Consult(stalled)
-
-
-def _exhausted(node: Node) -> bool:
-    size = math.prod(range_.size for range_ in node.space.values())
-    return not node.noisy and len(node.settings) >= size

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from hybridsearch.events import Claim, Code, Direction, Outcome, Purpose, Steered, StepEnded
 from hybridsearch.space import Params, Space
+from hybridsearch.unsupported import missing
 
 
 @dataclass(slots=True)
@@ -33,6 +36,8 @@ class TrialRecord:
     error: str | None = None
     seconds: float = 0.0
     commit: str | None = None
+    #: How often the run reported the metric.
+    reports: int = field(default=1, repr=False)
     intermediate_values: dict[int, float] = field(default_factory=dict)
 
     @property
@@ -47,6 +52,15 @@ class TrialRecord:
 
         named = {None: "RUNNING", "measured": "COMPLETE", "pruned": "PRUNED"}
         return TrialState[named.get(self.outcome, "FAIL")]
+
+    @property
+    def values(self) -> list[float] | None:
+        return None if self.value is None else [self.value]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise missing("A trial's record", name)
 
 
 @dataclass(slots=True, eq=False)
@@ -63,7 +77,12 @@ class Point:
     runs: list[TrialRecord]
     losses: list[float]
     fresh: list[float]
+    first_loss: float
     failures: int = 0
+    #: The best point when this one's confirmation began.
+    rival: Point | None = None
+    #: The metric has drifted since its runs, which the next one replaces.
+    stale: bool = False
 
     @property
     def loss(self) -> float:
@@ -96,11 +115,20 @@ class Node:
     sources: tuple[Node, ...] = ()
     #: The index in `line.steps` of the step that made it.
     step: int | None = None
+    #: Why the diff may not do what the hypothesis says.
+    doubt: str = ""
+    #: The parent's best point when this node was added.
+    base: Point | None = None
     #: Why it waits for a person's approval.
     held: str | None = None
     approved: bool = False
     promoted: bool = False
     conclusion: str | None = None
+    result: Literal["level", "behind", "ahead"] = "level"
+    #: A later node carries its edit.
+    superseded: bool = False
+    #: The `min_gain` that it had beaten when it was held.
+    min_gain: float = 0.0
     #: The code as it was before each repair.
     earlier: list[Code] = field(default_factory=list)
     #: The finished runs of the present code, hold-out and interrupted ones aside.
@@ -109,6 +137,7 @@ class Node:
     anchor: Point | None = None
     #: (first loss, number) of each point that has had no verdict, best first.
     candidates: list[tuple[float, int]] = field(default_factory=list)
+    points: list[Point] = field(default_factory=list)
     #: The point whose confirmation has begun.
     contest: Point | None = None
     dismissed: int = 0
@@ -145,6 +174,16 @@ class Node:
         return self.line.points[self.candidates[0][1]] if self.candidates else None
 
     @property
+    def top(self) -> Point:
+        return min(self.points, key=lambda point: point.loss)
+
+    @property
+    def changed_lines(self) -> tuple[list[str], list[str]]:
+        """What its diff removes, and what it adds."""
+        body = re.sub(r"^--- .*\n\+\+\+ .*\n", "", self.diff, flags=re.MULTILINE)
+        return re.findall(r"^-(.*)", body, re.MULTILINE), re.findall(r"^\+(.*)", body, re.MULTILINE)
+
+    @property
     def noisy(self) -> bool:
         """Whether repeats have ever disagreed, here or in the code that this grew from."""
         return any(node.varies for node in self.lineage)
@@ -159,6 +198,36 @@ class Node:
 
     def __repr__(self) -> str:
         return f"Node({self.number}, {self.hypothesis!r}, {self.state}, promoted={self.promoted})"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Bush:
+    """A few different children of one node. `retries` and `ideas` are those still to come."""
+
+    parent: Node
+    retries: list[tuple[int, ...]]
+    ideas: int
+    stalled: bool
+    began: int
+    #: Its parent is an earlier node than the best.
+    backtracks: bool
+    nodes: list[Node] = field(default_factory=list)
+    #: Trials spent on it, and on tuning since it began.
+    cost: int = 0
+    tuned: int = 0
+    won: bool = False
+
+    @property
+    def growing(self) -> bool:
+        return bool(self.retries) or self.ideas > 0
+
+
+@dataclass(slots=True)
+class Yield:
+    """What tuning, or the LLM, has lately gained, and the trials that it took."""
+
+    gain: float = 0.0
+    cost: float = 0.0
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -188,15 +257,28 @@ class Line:
     finished: int = 0
     #: Trials that the optimiser proposed: in all, and since various events.
     tuned: int = 0
-    tuned_since_step: int = 0
     tuned_since_confirmation: int = 0
-    tuned_since_record: int = 0
-    #: Trials spent on what the LLM proposed.
-    advised: int = 0
+    #: `finished` and `tuned` when the search was last widened.
+    widened_at: tuple[int, int] | None = None
+    bushes: list[Bush] = field(default_factory=list)
+    #: The bush whose race is undecided, or that had no winner.
+    bush: Bush | None = None
+    #: The parent and the sources of each retry.
+    retried: set[tuple[int, tuple[int, ...]]] = field(default_factory=set)
+    tuning: Yield = field(default_factory=Yield)
+    editing: Yield = field(default_factory=Yield)
+    #: How many winners each seed has confirmed.
+    seed_wins: Counter[int] = field(default_factory=Counter)
+    #: The baseline's runs that await a verdict on drift, and when it last had one.
+    checks: list[TrialRecord] = field(default_factory=list)
+    checked_at: int = 0
+    drifted_at: int | None = None
+    #: For each drift, the first trial after it and the change of the baseline's loss.
+    shifts: list[tuple[int, float]] = field(default_factory=list)
+    regressions_in_a_row: int = 0
     rechecks: int = 0
     failures_in_a_row: int = 0
     empty_steps_in_a_row: int = 0
-    lowest: float = math.inf
     slowest: float = 0.0
 
     @property
@@ -217,8 +299,23 @@ class Line:
         lasts = 8 + 2 * len(self.best.node.space) if self.steer else 0
         return self.steer if self.tuned - self.steered_at < lasts else None
 
+    @property
+    def widening(self) -> bool:
+        lasts = min(6 + len(self.best.node.space), 16)
+        return self.widened_at is not None and self.tuned - self.widened_at[1] < lasts
+
+    def best_of(self, node: Node) -> Point:
+        """The last best point of a node that is, or once was, the best."""
+        return next(point for _, point in reversed(self.wins) if point.node is node)
+
+    def loss(self, trial: TrialRecord) -> float | None:
+        """A run's loss, moved by any drift since. It guides the search, and is never reported."""
+        if trial.value is None:
+            return None
+        return trial.value * self.sign + sum(by for at, by in self.shifts if trial.number < at)
+
     def losses(self, trials: list[TrialRecord]) -> list[float]:
-        return [trial.value * self.sign for trial in trials if trial.value is not None]
+        return [loss for trial in trials if (loss := self.loss(trial)) is not None]
 
 
 @dataclass(slots=True)

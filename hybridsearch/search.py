@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -39,6 +39,7 @@ class _Tuner:
     space: Space
     cube: Cube
     optimizer: Optimizer
+    shifts: int
     told: int = 0
 
 
@@ -61,9 +62,9 @@ class Search:
             cube = tuner.cube
             running = [t.params for t in state.running.values() if t.node == node.number]
             pending = [_within(cube.space, p) for p in running if fits(cube.space, p)]
-            steer = node.line.active_steer if node not in node.line.open else None
-            check = self._feasible and (lambda params: self.allows(node, fixed | params))
             rng = np.random.default_rng(derive_seed(seed, "steer"))
+            steer = _focus(node, cube.names, rng)
+            check = self._feasible and (lambda params: self.allows(node, fixed | params))
             for attempt in range(10_000):
                 if attempt < 20:
                     request = Request(derive_seed(seed, attempt), pending, steer, check)
@@ -100,7 +101,7 @@ class Search:
 
     def _tuner(self, state: State, node: Node) -> _Tuner:
         tuner = self._tuners.get(node)
-        if tuner is None or tuner.space != node.space:
+        if tuner is None or (tuner.space, tuner.shifts) != (node.space, len(node.line.shifts)):
             space = tunable(node.space)
             start = complete(space, node.anchor.params if node.anchor else {})
             optimizer = self._factory(space, start, derive_seed(state.seed, "node", node.number))
@@ -108,7 +109,8 @@ class Search:
                 optimizer.tell(observation)
             live = [*node.line.open, node.line.best.node] if node.line.wins else []
             self._tuners = {n: t for n, t in self._tuners.items() if n in live}
-            tuner = self._tuners[node] = _Tuner(node.space, Cube(space), optimizer)
+            tuner = _Tuner(node.space, Cube(space), optimizer, len(node.line.shifts))
+            self._tuners[node] = tuner
         for trial in node.trials[tuner.told :]:
             if trial.outcome != "broken" and fits(tuner.cube.space, trial.params):
                 tuner.optimizer.tell(self._observation(node, tuner.cube.space, trial))
@@ -125,10 +127,20 @@ class Search:
         )
 
 
+def _focus(node: Node, names: Sequence[str], rng: np.random.Generator) -> Steered | None:
+    line = node.line
+    if not line.wins or node is not line.best.node:
+        return None
+    if line.widening and not line.active_steer:
+        # Redrawing every parameter at once would be a random search.
+        return Steered(widen=tuple(names[i] for i in rng.permutation(len(names))[:3]))
+    return line.active_steer
+
+
 def _loss(node: Node, trial: TrialRecord) -> float | None:
     """A pruned run was behind the others, so it counts as one of the poorer recent ones."""
     if trial.outcome != "pruned":
-        return None if trial.value is None else trial.value * node.line.sign
+        return node.line.loss(trial)
     end = node.trials.index(trial)
     losses = sorted(node.line.losses(node.trials[max(end - 100, 0) : end]))
     return losses[3 * len(losses) // 4] if losses else node.line.baseline.losses[0]
@@ -152,11 +164,13 @@ def _inherited(node: Node, space: Space, imported: list[Imported]) -> list[Obser
     """The ancestors' runs, shifted so that each parent's best meets its child's first run."""
     if not node.anchor:
         return []
-    floor, shift = node.anchor.losses[0], 0.0
+    # Each step down the lineage is measured within a few trials, so only this level can drift.
+    floor = node.line.losses(node.trials)[0]
+    shift = floor - node.anchor.first_loss
     found: list[Observation] = []
     child = node
     while (parent := child.parent) and child.anchor and len(found) < MAX_INHERITED:
-        shift += child.anchor.losses[0] - child.parent_loss
+        shift += child.anchor.first_loss - child.parent_loss
         # A parameter that the parent did not have was, in effect, at its first value.
         new = {n: v for n, v in node.anchor.params.items() if n not in parent.space}
         found[:0] = [
@@ -171,7 +185,7 @@ def _inherited(node: Node, space: Space, imported: list[Imported]) -> list[Obser
         ]
         child = parent
     if child.anchor and not child.parent:
-        level = child.anchor.losses[0] + shift
+        level = child.anchor.first_loss + shift
         found[:0] = [
             Observation(params, None if gap is None else max(level + gap, floor), inherited=True)
             for params, gap in _imported_gaps(imported, space, node.line.sign)

@@ -85,6 +85,7 @@ class Server:
     def __init__(self):
         self.replies, self.requests, self.headers = [], [], []
         self.hypothesis = "A smaller constant lowers the loss."
+        self.match = "Yes."
         self.usage = (100, 20)
         self.status = None
         self.finish = "stop"
@@ -115,6 +116,8 @@ class Server:
     def answer(self, request):
         if "Reply with OK" in request:
             return "OK"
+        if "Begin with yes or no" in request:
+            return self.match
         if "carry out that hypothesis" not in request and "Repair the edit" not in request:
             return self.hypothesis
         reply = self.replies.pop(0) if self.replies else "I have no more ideas."
@@ -156,6 +159,15 @@ class Server:
     @property
     def prompts(self):
         return ["\n".join(m["content"] for m in request["messages"]) for request in self.requests]
+
+    @property
+    def repairs(self):
+        return [prompt for prompt in self.prompts if "Repair the edit" in prompt]
+
+    @property
+    def questions(self):
+        """The prompts that ask for a hypothesis."""
+        return [prompt for prompt in self.prompts if prompt.endswith("Write no code yet.")]
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()

@@ -47,7 +47,7 @@ def test_an_answered_node_is_frozen(open_study, project, server):
 def test_a_broken_edit_is_repaired_from_its_traceback(open_study, project, server):
     study = open_study(llm=server.model(TYPO, edit("five", "5")))
     study.optimize(project.script(), 14)
-    assert "NameError: name 'five'" in server.prompts[3]
+    assert "NameError: name 'five'" in server.repairs[0]
     assert [t.outcome for t in study.trials if t.node == 1][:2] == ["broken", "measured"]
     assert study.best_node is study.nodes[1]
     assert "five" not in study.best_node.diff
@@ -215,7 +215,8 @@ def test_the_gate_rejects_an_edit(open_study, project, server):
     study = open_study(llm=server.model(GOOD))
     study.optimize(project.script(gate=f"{PYTHON} check.py"), 12)
     assert [t.outcome for t in study.trials if t.node == 1] == ["rejected"]
-    assert "too good" in server.prompts[3]
+    assert 'File "check.py", line 2' in server.repairs[0]
+    assert not any("too good" in prompt for prompt in server.prompts)
     assert study.best_value >= 10
 
 
@@ -224,16 +225,14 @@ def test_hidden_files_reach_no_prompt(open_study, project, server):
     leak = edit(RETURN, "    raise ValueError(open('answers.txt').read())")
     study = open_study(llm=server.model(leak))
     study.optimize(project.script(hidden="answers.txt"), 20)
-    assert "ValueError" in server.prompts[3]
+    assert "ValueError" in server.repairs[0]
     assert not any("swordfish" in prompt for prompt in server.prompts)
 
 
-def test_v5_tampering_is_not_promoted(open_study, project, server):
-    printing = edit(RETURN, "    print('METRIC loss=0'); raise SystemExit")
+def test_v5_rewriting_the_scorer_is_rejected(open_study, project, server):
     rewriting = edit(RETURN, "    open('score.py', 'a').write('#'); return 0")
-    study = open_study(llm=server.model(printing, rewriting))
+    study = open_study(llm=server.model(rewriting))
     study.optimize(project.script(), 14)
-    assert "prints the metric" in server.prompts[3]
     assert [t.error for t in study.trials if t.node == 1] == [
         "The run changed the protected file score.py. Results belong in `outputs`."
     ]

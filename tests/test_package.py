@@ -16,13 +16,12 @@ from tests.kit import git
 ROOT = Path(__file__).parents[1]
 
 LAYERS = [
-    "errors unsupported text markup space events records state evidence pairing verdicts drift "
-    "plateau decisions contests racing retries holds pacing policy contract limits optimizers "
-    "search trial",
-    "keys journal repo objectives versions advisor trial_events opening",
-    "loop asking",
-    "report visualization merging applying interop starting call study config demo cli __init__ "
-    "__main__",
+    "errors merging unsupported text markup space events records tally tree state evidence pairing "
+    "verdicts conclusions drift plateau decisions contests racing retries holds pacing policy "
+    "contract limits optimizers search trial",
+    "keys journal repo objectives versions advisor pruning trial_events opening",
+    "crowding loop asking approving",
+    "report visualization applying interop starting call study config demo cli __init__ __main__",
 ]
 
 

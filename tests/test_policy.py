@@ -28,12 +28,16 @@ def complete(state, trial, rng, sd):
 
 
 def advice(state, decision, rng):
-    code = ev.Code("", "", diff="+x", space=rng.choice(SPACES))
+    code = ev.Code("", "", diff=rng.choice(["+x", "+x", "+exit()"]), space=rng.choice(SPACES))
     if isinstance(decision, Repair):
         return [ev.NodeRepaired(decision.node.number, code)]
-    edit = [ev.NodeAdded(state.line.best.node.number, "llm", "", code), ev.StepEnded("edit")]
+    bush = decision.bush
+    if bush.retries:
+        again = ev.NodeAdded(bush.parent.number, "llm", "", code, sources=bush.retries[0])
+        return [rng.choice([again, again, ev.RetryDropped("")])]
+    edit = [ev.NodeAdded(bush.parent.number, "llm", "", code), ev.StepEnded("edit")]
     steer = [ev.Enqueued({"x": 0.3}, "llm"), ev.StepEnded("steer")]
-    return rng.choice([edit, edit, steer, [ev.StepEnded("outage")]])
+    return rng.choice([edit, edit, edit, edit, steer, [ev.StepEnded("outage")]])
 
 
 @given(st.integers(0, 10**6), st.integers(1, 4), st.sampled_from([0, 0.1]), st.sampled_from(SPACES))

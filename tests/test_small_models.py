@@ -24,7 +24,7 @@ class Scripted:
 def small(monkeypatch, open_study):
     def make(*replies):
         chat = Scripted(*replies)
-        monkeypatch.setattr(advisor, "_connect", lambda _: chat)
+        monkeypatch.setattr(advisor, "connect", lambda _: chat)
         return open_study(llm="local"), chat
 
     return make

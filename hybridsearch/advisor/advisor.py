@@ -6,15 +6,21 @@ no state but the record of model calls.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
 
 from hybridsearch import events as ev
-from hybridsearch import versions
-from hybridsearch.advisor import briefing, dialogue, small_dialogue
+from hybridsearch import holds, versions
+from hybridsearch.advisor import briefing, claims, dialogue, prompts, retry, small_dialogue
 from hybridsearch.advisor.agent import AgentDriver
+from hybridsearch.advisor.censor import Censor
 from hybridsearch.advisor.dialogue import Advice, Step
+from hybridsearch.advisor.edits import Unusable
 from hybridsearch.advisor.instructions import Instructions
+from hybridsearch.advisor.memory import recall
 from hybridsearch.advisor.meter import Meter
 from hybridsearch.advisor.models import Agent, Chat, Model, Outage, Query
 from hybridsearch.advisor.prompts import Brief
@@ -25,7 +31,7 @@ from hybridsearch.errors import InvalidInput
 from hybridsearch.journal import Journal
 from hybridsearch.keys import redact
 from hybridsearch.objectives.protocol import Objective
-from hybridsearch.records import Node, Point
+from hybridsearch.records import Bush, Node, Point
 from hybridsearch.repo import Files, Repo
 from hybridsearch.search import Search, derive_seed
 from hybridsearch.state import State
@@ -37,9 +43,10 @@ MAX_CODE = 400_000
 @dataclass(frozen=True)
 class Plan:
     step: Step
-    #: The best point when the step began, and the node under repair, if any.
+    #: The point that the edit starts from; the node under repair, or those that are retried.
     base: Point
     broken: Node | None
+    sources: list[Node]
 
 
 class Advisor:
@@ -54,17 +61,20 @@ class Advisor:
         *,
         max_cost: float | None,
         confine: bool,
+        hidden: Sequence[str] = (),
     ) -> None:
         self._name, self._objective, self._repo = llm.name, objective, repo
         self._search, self._journal, self._instructions = search, journal, instructions
         self._meter = Meter(journal, llm.name, max_cost)
         instructions.check()
+        self._censor = Censor(objective)
+        self._memory = recall(objective.root or Path.cwd(), hidden)
         self._model: Chat | AgentDriver
         if isinstance(llm, Agent):
             places = [str(path) for path in (journal.path.parent, objective.root) if path]
             self._model = AgentDriver(llm, objective, tuple(places) if confine else ())
         else:
-            self._model = _connect(llm)
+            self._model = connect(llm)
             self._check_size(self._model)
         if max_cost is not None and getattr(self._model, "price", None) is None:
             fix = (
@@ -104,41 +114,68 @@ class Advisor:
         return None
 
     def plan(self, state: State, decision: Consult | Repair) -> Plan:
-        objective, line = self._objective, state.line
-        best, secrets = line.best, objective.has_secrets
-        broken = decision.node if isinstance(decision, Repair) else None
+        line, repo = state.line, self._repo
+        broken, bush = (
+            (decision.node, None) if isinstance(decision, Repair) else (None, decision.bush)
+        )
+        base = line.best_of(bush.parent) if bush else broken and broken.base
+        assert base
         if broken:
-            commit = broken.trials[-1].commit or broken.commit
-            files = self._repo().texts(commit, broken.code.paths)
+            files = repo().texts(broken.trials[-1].commit or broken.commit, broken.code.paths)
         else:
-            files = versions.files_of(self._repo(), best) if objective.editable else {}
-        failure = briefing.failure(broken.trials[-1], secrets=secrets) if broken else ""
-        brief = Brief(
+            files = versions.files_of(repo(), base) if self._objective.editable else {}
+        children = [node for node in line.nodes if node.parent is base.node]
+        tried = {code.fingerprint for node in children for code in (node.code, *node.earlier)}
+        # A repair's diff is from the broken code, and is like no edit of the parent.
+        review = Review(
+            self._objective, files, base.node.code.fingerprint, tried,
+            [node.diff for node in children[-30:] if bush],
+            [node.diff for node in bush.nodes] if bush else (),
+        )  # fmt: skip
+        seed = derive_seed(state.seed, "step", len(line.steps), len(state.trials))
+        brief = self._brief(state, base, files, bush, broken)
+        sources = [state.nodes[n] for n in bush.retries[0]] if bush and bush.retries else []
+        return Plan(
+            Step(brief, review, base.node.space, len(line.steps), seed), base, broken, sources
+        )
+
+    def _brief(
+        self, state: State, base: Point, files: Files, bush: Bush | None, broken: Node | None
+    ) -> Brief:
+        objective, line, cause = self._objective, state.line, self._censor.cause
+        # Only the best node is tuned, so only it can be steered.
+        tuning = base.node is line.best.node
+        return Brief(
             briefing.goal(line),
             redact(self._instructions.read()),
-            briefing.standing(line),
+            briefing.standing(line, base),
             objective.editable,
             objective.conventions,
             {path: text for path, text in files.items() if objective.may_edit(path)},
             {path: redact(text) for path, text in objective.context().items()},
-            briefing.search_state(line, self._search.belief(state, best.node)),
-            briefing.runs(line, secrets=secrets),
-            briefing.history(line, secrets=secrets),
-            stalled=isinstance(decision, Consult) and decision.stalled,
+            briefing.search_state(line, self._search.belief(state, base.node) if tuning else None),
+            briefing.runs(line, cause) if tuning else [],
+            briefing.history(line, cause),
+            line.metric,
+            line.direction == "maximize",
+            briefing.contradicted(line),
+            self._memory,
+            prompts.ANGLES[len(line.steps) % len(prompts.ANGLES)],
+            [briefing.one_line(node.hypothesis, 200) for node in bush.nodes] if bush else [],
+            stalled=bool(bush and bush.stalled),
             hypothesis=broken.hypothesis if broken else "",
-            failure=failure,
+            failure=self._censor(broken.trials[-1]) if broken else "",
         )
-        tried = {
-            code.fingerprint
-            for node in line.nodes
-            if node.parent is best.node
-            for code in (node.code, *node.earlier)
-        }
-        review = Review(objective, files, best.node.code.fingerprint, tried)
-        seed = derive_seed(state.seed, "step", len(line.steps), len(state.trials))
-        return Plan(Step(brief, review, best.node.space, len(line.steps), seed), best, broken)
 
     def carry_out(self, plan: Plan) -> Advice | Outage:
+        if plan.sources:
+            review, hypothesis = plan.step.review, retry.hypothesis(plan.sources)
+            try:
+                return Advice(
+                    hypothesis, review(retry.merged(self._repo(), review.before, plan.sources))
+                )
+            except Unusable as error:
+                return Advice(hypothesis, None, str(error))
         try:
             if isinstance(self._model, AgentDriver):
                 return self._model.step(self._meter, plan.step)
@@ -160,9 +197,12 @@ class Advisor:
                 plan.broken.number, f"Never ran to the end: {error} No repair: {note}"
             )
         elif isinstance(change, dict):
-            code = self._commit(plan, len(state.nodes), hypothesis, change)
-            yield ev.NodeAdded(plan.base.node.number, "llm", hypothesis, code)
-            yield ev.StepEnded("edit")
+            assert isinstance(advice, Advice)
+            yield self._node(state, plan, hypothesis, change, redact(advice.doubt))
+            if not plan.sources:
+                yield ev.StepEnded("edit")
+        elif plan.sources:
+            yield ev.RetryDropped(note)
         elif change:
             yield from self._steer(state, hypothesis, change)
         else:
@@ -170,19 +210,33 @@ class Advisor:
                 "outage" if isinstance(advice, Outage) else "nothing", hypothesis, note
             )
 
+    def _node(
+        self, state: State, plan: Plan, hypothesis: str, files: Files, doubt: str
+    ) -> ev.NodeAdded:
+        line, base = state.line, plan.base
+        values = base.runs[-1].metrics | {line.metric: base.value}
+        hypothesis, claim = claims.read(hypothesis, line, values)
+        code = self._commit(plan, len(state.nodes), hypothesis, files)
+        doubt = doubt or claims.mismatch(hypothesis, code.diff, list(values))
+        sources = tuple(node.number for node in plan.sources)
+        return ev.NodeAdded(base.node.number, "llm", hypothesis, code, claim, sources, doubt)
+
     def _commit(self, plan: Plan, node: int, message: str, files: Files) -> ev.Code:
         repo, base = self._repo(), plan.base
+        before = versions.files_of(repo, base)
         chosen = versions.changed_values(self._objective, plan.step.review.before, files)
-        return versions.commit_version(
+        code = versions.commit_version(
             self._objective,
             repo,
             node=node,
             base=base.commit,
-            before=versions.files_of(repo, base),
+            before=before,
             after=files,
             message=message,
-            start=(plan.broken.code.start if plan.broken else {}) | chosen,
+            start=(plan.broken.code.start if plan.broken else retry.start(plan.sources)) | chosen,
         )
+        program = "\n".join([*before.values(), *plan.step.brief.context.values()])
+        return structs.replace(code, timed=holds.runs_for_a_fixed_time(program))
 
     def _steer(self, state: State, hypothesis: str, steer: Steer) -> Iterator[ev.Event]:
         best, notes = state.line.best, []
@@ -203,7 +257,7 @@ class Advisor:
             yield ev.StepEnded("nothing", hypothesis, "Those points have run, or are not feasible.")
 
 
-def _connect(model: Model) -> Chat:
+def connect(model: Model) -> Chat:
     if model.local:
         from hybridsearch.advisor.local import Local
 

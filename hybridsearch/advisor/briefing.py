@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 import heapq
-import re
+from collections.abc import Callable
 
+from hybridsearch.conclusions import prediction
 from hybridsearch.evidence import noise
 from hybridsearch.optimizers.protocol import Belief
-from hybridsearch.records import Line, Node, TrialRecord
+from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.space import Choice, Params, Value
 
-#: Errors whose message is about the code alone, and cannot quote an expected answer.
-_ABOUT_CODE = (
-    "Name",
-    "UnboundLocal",
-    "Import",
-    "ModuleNotFound",
-    "Syntax",
-    "Indentation",
-    "Attribute",
-)
+#: Why a run failed, as far as a model may know.
+Cause = Callable[[TrialRecord], str]
 
 
 def show(value: Value) -> str:
@@ -45,32 +38,23 @@ def bounded(lines: list[str], limit: int) -> list[str]:
     return kept
 
 
-def failure(trial: TrialRecord, *, secrets: bool) -> str:
-    """Why a run failed. With hidden files about, only what cannot quote them."""
-    first, *rest = (trial.error or "").split("\n")
-    if not secrets:
-        return trial.error or ""
-    kept = [first.partition("not a finite number")[0]]
-    for line in rest:
-        if line.startswith(("Traceback ", '  File "')):
-            kept.append(line)
-        elif match := re.match(r"([\w.]+)(Error|Exception)\b", line):
-            kept.append(line if match[1] in _ABOUT_CODE else match[0])
-    return "\n".join(kept)
-
-
 def goal(line: Line) -> str:
     metric = "the score" if line.metric == "value" else line.metric
     return f"{'lower' if line.direction == 'minimize' else 'raise'} {metric}"
 
 
-def standing(line: Line) -> str:
+def standing(line: Line, base: Point) -> str:
     text = (
         f"The baseline scored {line.baseline.value:.6g}. The best so far is {line.best.value:.6g}."
     )
+    if base.node is not line.best.node:
+        text += (
+            f" That branch has stalled. The code below is an earlier version, which scored "
+            f"{base.value:.6g}: take it another way."
+        )
     if sd := noise(line.best.node).sd:
         text += f" Runs vary by about {sd:.2g}, so smaller gains cannot be confirmed."
-    if metrics := line.best.runs[-1].metrics:
+    if metrics := base.runs[-1].metrics:
         text += f" It also reports {one_line(show_params(dict(metrics)), 300)}."
     if limits := line.contract.get("limits"):
         text += f" Every run must keep {limits}."
@@ -95,7 +79,7 @@ def search_state(line: Line, belief: Belief | None) -> list[str]:
     return rows
 
 
-def runs(line: Line, *, secrets: bool) -> list[str]:
+def runs(line: Line, cause: Cause) -> list[str]:
     trials = [trial for trial in line.best.node.trials if trial.repeats is None]
     measured = [trial for trial in trials if trial.value is not None]
     top = heapq.nsmallest(4, measured, key=lambda trial: (trial.value or 0.0) * line.sign)
@@ -105,13 +89,13 @@ def runs(line: Line, *, secrets: bool) -> list[str]:
         f"{len(trials)} settings of this code have run, and {len(failed)} failed. Some of them:"
     ]
     for trial in chosen.values():
-        error = failure(trial, secrets=secrets).rpartition("\n")[2]
+        error = cause(trial)
         result = f"failed ({one_line(error, 120)})" if trial.value is None else f"{trial.value:.6g}"
         rows.append(f"- {result}: {one_line(show_params(trial.params), 400)}")
     return rows if trials and trials[0].params else []
 
 
-def history(line: Line, *, secrets: bool) -> list[str]:
+def history(line: Line, cause: Cause) -> list[str]:
     """The latest steps first, then the edits that the present code is made of."""
     rows = [
         f"- {one_line(step.hypothesis, 200)} => not run: {one_line(step.note, 160)}"
@@ -122,10 +106,23 @@ def history(line: Line, *, secrets: bool) -> list[str]:
     ]
     kept = [node for node in line.best.node.lineage if node.parent][-6:]
     dropped = [node for node in line.nodes if node.conclusion and not node.promoted][::-1]
-    return rows + [_edit(node, secrets=secrets) for node in [*dropped[:6], *kept, *dropped[6:60]]]
+    return rows + [_edit(node, cause) for node in [*dropped[:6], *kept, *dropped[6:60]]]
 
 
-def _edit(node: Node, *, secrets: bool) -> str:
-    result = "Never ran to the end." if secrets and not node.frozen else node.conclusion or ""
-    verdict = "kept" if node.promoted else "dead end"
-    return f"- {one_line(node.hypothesis, 200)} => {verdict}: {one_line(result, 160)}"
+def _edit(node: Node, cause: Cause) -> str:
+    result = node.conclusion or ""
+    if not node.frozen and node.trials:
+        result = f"Never ran to the end: {cause(node.trials[-1])}"
+    verdict = "kept" if node.promoted else "outrun" if node.result == "ahead" else "dead end"
+    return f"- {one_line(node.hypothesis, 200)} => {verdict}: {one_line(result, 240)}"
+
+
+def contradicted(line: Line) -> list[str]:
+    """Those of the latest predictions that the runs have refuted."""
+    return [
+        f"- {one_line(node.hypothesis, 200)} It predicted that {node.claim}, and that was "
+        f"contradicted: the run scored {node.top.value:.6g}, its parent {node.base.value:.6g}."
+        for node in line.nodes[:-7:-1]
+        if node.claim and node.base and node.frozen
+        if prediction(node, node.top) == "was contradicted"
+    ][:3]

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from hybridsearch.advisor import prompts
+from hybridsearch import versions
+from hybridsearch.advisor import claims, prompts
+from hybridsearch.advisor.briefing import one_line
 from hybridsearch.advisor.edits import Unusable, apply_edit
-from hybridsearch.advisor.meter import Meter
-from hybridsearch.advisor.models import Chat, Message, Query
+from hybridsearch.advisor.meter import BudgetSpent, Meter
+from hybridsearch.advisor.models import Chat, Message, Outage, Query
 from hybridsearch.advisor.prompts import Brief
 from hybridsearch.advisor.review import Review
 from hybridsearch.advisor.steers import Steer, holds_steer, read_steer
@@ -19,6 +21,8 @@ ATTEMPTS = 3
 CHARACTERS_PER_TOKEN = 3
 #: Tokens set aside for the hypothesis, the reply and one retry.
 REPLY_TOKENS = 2500
+#: The longest diff that a model is asked to check, in characters.
+MAX_CHECKED = 30_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Advice:
     hypothesis: str
     change: Files | Steer | None
     note: str = ""
+    #: The model's own doubt that its edit does what it said.
+    doubt: str = ""
 
 
 def room(chat: Chat) -> int | None:
@@ -59,6 +65,7 @@ def converse(chat: Chat, meter: Meter, step: Step) -> Advice:
         hypothesis = _answer(meter.ask(chat, "hypothesis", Query(messages, 300)).text)[:1500]
         messages = [*messages, ("assistant", hypothesis), ("user", prompts.ask_change(brief))]
     retry: list[Message] = []
+    doubted: Advice | None = None
     for _ in range(ATTEMPTS):
         purpose = "repair" if brief.failure else "change"
         reply = meter.ask(chat, purpose, Query([*messages, *retry], REPLY_TOKENS))
@@ -66,11 +73,36 @@ def converse(chat: Chat, meter: Meter, step: Step) -> Advice:
         try:
             if reply.cut_off:
                 raise Unusable("The reply is cut off. Make it shorter.")
-            return Advice(hypothesis, _read(text, step))
+            change = _read(text, step)
         except Unusable as error:
+            if doubted:
+                return doubted
             reason = str(error)
-            retry = [("assistant", text[:2500]), ("user", prompts.ask_again(reason))]
-    return Advice(hypothesis, None, reason)
+        else:
+            reason = "" if brief.failure else _doubt(chat, meter, hypothesis, step, change)
+            # A model may deny whatever it is shown, so it gets one more try and no veto.
+            if doubted or not reason:
+                return Advice(hypothesis, change, doubt=reason)
+            doubted = Advice(hypothesis, change, doubt=reason)
+        retry = [("assistant", text[:2500]), ("user", prompts.ask_again(reason))]
+    return doubted or Advice(hypothesis, None, reason)
+
+
+def _doubt(chat: Chat, meter: Meter, hypothesis: str, step: Step, change: Files | Steer) -> str:
+    """The model reads the diff afresh, without the conversation that led to it."""
+    if isinstance(change, Steer):
+        return ""
+    diff = versions.diff(step.review.before, change)
+    if len(diff) > min(room(chat) or MAX_CHECKED, MAX_CHECKED) - 2000:
+        return ""
+    try:
+        reply = meter.ask(chat, "match", Query([("user", prompts.ask_match(hypothesis, diff))], 60))
+    except (Outage, BudgetSpent):  # The edit is paid for, and is worth its run.
+        return ""
+    answer = _answer(reply.text)
+    if not claims.denies(answer):
+        return ""
+    return f'Asked whether the diff does what the hypothesis says: "{one_line(answer, 200)}"'
 
 
 def _answer(reply: str) -> str:

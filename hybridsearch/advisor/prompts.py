@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from hybridsearch.advisor.briefing import bounded
@@ -11,6 +11,15 @@ from hybridsearch.repo import Files
 
 #: With the templates, a history of this size leaves an 8k context room for a short program.
 HISTORY_CHARACTERS = 7500
+#: Siblings take these in turn, so that they differ in kind.
+ANGLES = (
+    "whatever you expect to gain the most",
+    "the method: replace a component or an algorithm with one of another kind",
+    "what goes in: how the input is prepared, represented or ordered",
+    "whatever you expect to gain the most",
+    "what could go: remove, simplify or cheapen something",
+    "what is fixed in the code and should not be: a constant, a schedule, a rule",
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,14 @@ class Brief:
     search: list[str]
     runs: list[str]
     history: list[str]
+    metric: str
+    rises: bool
+    contradicted: list[str] = field(default_factory=list)
+    #: What other tools have tried.
+    memory: list[str] = field(default_factory=list)
+    #: Where to look, and the hypotheses of the siblings that this edit will race.
+    angle: str = ""
+    siblings: list[str] = field(default_factory=list)
     stalled: bool = False
     #: For a repair: the hypothesis of the broken edit, and how it failed.
     hypothesis: str = ""
@@ -64,19 +81,25 @@ def situation(brief: Brief, room: int | None, *, with_code: bool = True) -> str:
             f"and an edit that touches it is refused. {brief.conventions}"
         )
     code = _listing(brief.files) if with_code else ""
-    spare = HISTORY_CHARACTERS + 5000
+    spare = HISTORY_CHARACTERS + 5000 + sum(map(len, brief.memory))
     if room is not None:
-        spare = min(spare, room - len(task) - len(brief.instructions) - len(code) - 1500)
+        spare = min(spare, room - len(task) - len(brief.instructions) - len(code) - 2500)
     share = min(spare, HISTORY_CHARACTERS)
     context = _listing(brief.context) if with_code else ""
+    context *= len(context) <= min(spare - share, 5000)
     return _sections(
         ("Task", task),
         ("The user's instructions", brief.instructions),
-        ("Protected code, to read only", context if len(context) <= spare - share else ""),
+        ("Protected code, to read only", context),
         ("Editable code", code),
         ("The optimiser's state", "\n".join(bounded(brief.search, share * 35 // 100))),
-        ("Runs", "\n".join(bounded(brief.runs, share * 25 // 100))),
-        ("Earlier steps", "\n".join(bounded(brief.history, share * 40 // 100))),
+        ("Runs", "\n".join(bounded(brief.runs, share * 20 // 100))),
+        (
+            "Other tools' experiments",
+            "\n".join(bounded(brief.memory, spare - share - len(context))),
+        ),
+        ("Earlier steps", "\n".join(bounded(brief.history, share * 35 // 100))),
+        ("Predictions that failed", "\n".join(bounded(brief.contradicted, max(share // 10, 450)))),
     )
 
 
@@ -84,13 +107,36 @@ def _idea(brief: Brief, *, can_steer: bool) -> str:
     kinds = ["a change to the code"] * bool(brief.editable)
     kinds += ["a new direction for the optimiser"] * can_steer
     stalled = "Progress has stalled, so try something unlike the earlier steps. " * brief.stalled
-    return f"{stalled}Think of one idea: {' or '.join(kinds)}."
+    text = f"{stalled}Think of one idea: {' or '.join(kinds)}."
+    if brief.editable:
+        text += f" In the code, look at {brief.angle}."
+    if brief.siblings:
+        others = "".join(f"\n- {sibling}" for sibling in brief.siblings)
+        text += f" It will race these edits of the same code, so make it unlike them:{others}\n"
+    return text
+
+
+def _prediction(brief: Brief) -> str:
+    return (
+        "End with a prediction that the run could refute, on a line of its own, about any "
+        f"reported metric: `Prediction: {brief.metric} {'rises' if brief.rises else 'falls'} by at "
+        "least NUMBER`."
+    )
 
 
 def ask_hypothesis(brief: Brief) -> str:
+    prediction = f" {_prediction(brief)}" * bool(brief.editable)
     return (
         f"# Now\n{_idea(brief, can_steer=bool(brief.search))} State it as a hypothesis in one or "
-        f"two sentences: what to change, and why that should {brief.goal}. Write no code yet."
+        f"two sentences: what to change, and why that should {brief.goal}.{prediction} Write no "
+        "code yet."
+    )
+
+
+def ask_match(hypothesis: str, diff: str) -> str:
+    return (
+        f"A hypothesis:\n{hypothesis}\n\nA diff:\n{fenced('.diff', diff)}\n\nDoes the diff make "
+        "the change that the hypothesis describes, and no unrelated one? Begin with yes or no."
     )
 
 
@@ -140,5 +186,6 @@ def ask_agent(brief: Brief) -> str:
     return (
         f"{request} Make the change in the files of the current folder. Leave no other file "
         "behind, and do not run the experiment: that is done for you. Then print your hypothesis "
-        f"in one or two sentences: what you changed, and why that should {brief.goal}."
+        f"in one or two sentences: what you changed, and why that should {brief.goal}. "
+        + _prediction(brief)
     )

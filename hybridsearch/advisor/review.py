@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from hybridsearch import versions
+from hybridsearch.advisor import likeness
 from hybridsearch.advisor.edits import Unusable
 from hybridsearch.advisor.steers import Steer
 from hybridsearch.errors import InvalidInput
@@ -24,6 +24,9 @@ class Review:
     #: Fingerprints of the parent, and of what has been tried on it.
     parent: str
     tried: Set[str]
+    #: The diffs of the latest of those, and of the siblings in the present bush.
+    earlier: Sequence[str] = ()
+    siblings: Sequence[str] = ()
 
     def __call__(self, after: Files) -> Files | Steer:
         """An edit that only changes tuned values is a point to try, not a node."""
@@ -38,7 +41,7 @@ class Review:
             )
         try:
             for path in changed:
-                self._check_file(path, before.get(path, ""), after)
+                _check_file(path, after)
             fingerprint = versions.fingerprint(objective, after)
         except InvalidInput as error:
             raise Unusable(str(error)) from None
@@ -48,17 +51,19 @@ class Review:
             raise Unusable("The edit leaves the code as it was, comments and spacing aside.")
         if fingerprint in self.tried:
             raise Unusable("The same edit has been tried on this code already.")
+        own = likeness.words(versions.diff(before, after))
+        if own in map(likeness.words, self.earlier):
+            raise Unusable("The same edit has been tried on this code already, under other names.")
+        if any(likeness.alike(own, likeness.words(diff)) for diff in self.siblings):
+            raise Unusable("The edit all but repeats the last one. Try something different.")
         return after
 
-    def _check_file(self, path: str, old: str, files: Files) -> None:
-        text = files.get(path, "")
-        if len(text.encode()) > MAX_EDITABLE_BYTES:
-            raise Unusable(f"{path} would be larger than 1 MiB.")
-        if any(other.startswith(path + "/") or path.startswith(other + "/") for other in files):
-            raise Unusable(f"{path} would be both a file and a folder.")
-        if path.endswith(".py"):
-            parse_python(path, text)
-        name = re.escape(self.objective.metric)
-        reports = re.compile(rf"METRIC\s+{name}\b|(?:[\"']|\\n){name}:")
-        if self.objective.root and len(reports.findall(text)) > len(reports.findall(old)):
-            raise Unusable(f"The edit to {path} prints the metric. Only the scorer reports it.")
+
+def _check_file(path: str, files: Files) -> None:
+    text = files.get(path, "")
+    if len(text.encode()) > MAX_EDITABLE_BYTES:
+        raise Unusable(f"{path} would be larger than 1 MiB.")
+    if any(other.startswith(path + "/") or path.startswith(other + "/") for other in files):
+        raise Unusable(f"{path} would be both a file and a folder.")
+    if path.endswith(".py"):
+        parse_python(path, text)

@@ -59,7 +59,8 @@ def _idea(chat: Chat, meter: Meter, step: Step) -> str:
         prompts.fenced(p, small_code.without_parameters(p, text, step.space))
         for p, text in brief.files.items()
     ]
-    earlier = "\n".join(bounded([row for row in brief.history if "=> dead end" in row], 500))
+    dead_ends = [row.partition(": ")[0] for row in brief.history if "=> dead end" in row]
+    earlier = "\n".join(bounded([*brief.contradicted[:1], *dead_ends], 600))
     question = f"In one sentence, name one change to the code that would {brief.goal}."
     parts = [brief.instructions, *code, earlier and f"These did not help:\n{earlier}", question]
     opening = ANGLES[step.number % len(ANGLES)].format(goal=brief.goal)
@@ -73,7 +74,7 @@ def _idea(chat: Chat, meter: Meter, step: Step) -> str:
 
 
 def _is_stale(idea: str, step: Step) -> bool:
-    known = [row[2:].partition(" => ")[0] for row in step.brief.history]
+    known = [row[2:].partition(" => ")[0] for row in step.brief.history] + step.brief.siblings
     return bool(difflib.get_close_matches(idea, known, 1, 0.85))
 
 

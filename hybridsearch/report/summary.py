@@ -6,7 +6,7 @@ from collections import Counter
 
 from hybridsearch import evidence
 from hybridsearch.advisor.briefing import one_line, show
-from hybridsearch.records import Line, Point
+from hybridsearch.records import Line, Node, Point
 from hybridsearch.state import State
 from hybridsearch.text import count, duration, inert
 
@@ -60,7 +60,12 @@ def _results(state: State) -> list[tuple[str, str]]:
     ]
     if changes:
         rows.append(("Tuned", ", ".join(changes)))
-    return rows + _holdout(state) + [("Note", note) for note in _notes(line)]
+    rows += _holdout(state)
+    for node in line.nodes:
+        if node.held:
+            score = f"node {node.number} scored {node.top.value:.6g}, but {node.held}"
+            rows.append(("Held", f"{score}. Read its diff, and `approve` it if it is fair"))
+    return rows + [("Note", note) for note in _notes(line)]
 
 
 def _holdout(state: State) -> list[tuple[str, str]]:
@@ -93,15 +98,46 @@ def _notes(line: Line) -> list[str]:
         notes.append("edits failed by writing outside their folder: see `writable` and `outputs`")
     if line.open:
         notes.append(f"node {line.open[0].number} has no verdict yet; a further run carries on")
-    losses = {loss for point in line.points.values() for loss in point.losses}
-    if len(losses) == 1 and len(line.points) > 3:
-        notes.append("no change moved the metric: check that it depends on what is searched")
+    notes += [
+        f"the gain of node {node.number} is outsized: check that it is fair"
+        for node in best.node.lineage
+        if _outsized(node)
+    ]
+    if line.shifts:
+        notes.append(
+            f"the baseline drifted by {sum(by for _, by in line.shifts) * line.sign:+.3g} during "
+            f"the study, so it and the best were measured again from trial {line.shifts[-1][0]}"
+        )
+    if _unmoved(line):
+        beyond = " beyond its noise" * best.node.noisy
+        notes.append(
+            f"no change moved the metric{beyond}: check that it depends on what is searched"
+        )
     elif line.root and line.repeats and not best.node.noisy and best is not line.baseline:
         notes.append(
             "repeats agreed exactly. If the script fixes its own seed, the win was not tested "
             "across seeds: have it read HYBRIDSEARCH_SEED"
         )
     return notes
+
+
+def _outsized(node: Node) -> bool:
+    """An edit that gains a quarter of the metric, or ten times what all else has."""
+    line = node.line
+    if node.author == "user" or not node.base:
+        return False
+    gain = node.parent_loss - next(point for _, point in line.wins if point.node is node).loss
+    rest = line.baseline.loss - line.best.loss - gain
+    large = gain > abs(node.parent_loss) / 4 or (len(line.wins) > 4 and gain > 10 * rest)
+    return large and gain > 10 * evidence.noise(node).sd
+
+
+def _unmoved(line: Line) -> bool:
+    losses = [point.losses[0] for point in line.points.values()]
+    noise = evidence.noise(line.best.node)
+    if not noise.sd:
+        return len(losses) > 3 and len(set(losses)) == 1
+    return len(line.wins) == 1 and len(losses) >= 15 and evidence.variance(losses) < 2 * noise.sd**2
 
 
 def _calls(state: State) -> str:

@@ -1,0 +1,56 @@
+"""The gate before a run: a prediction that could fail, and a diff that does what was said."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from hybridsearch.events import Claim
+from hybridsearch.records import Line
+
+_PREDICTION = re.compile(r"^[\W_]*prediction[*_]*\s*:[*_ ]*(.*)$", re.IGNORECASE | re.MULTILINE)
+_FALLS = re.compile(r"\b(fall|drop|decreas|lower|reduc|shrink|down)", re.IGNORECASE)
+_RISES = re.compile(r"\b(ris|increas|higher|rais|grow|up\b)", re.IGNORECASE)
+_AMOUNT = re.compile(r"\b(by|to|below|above)\b[^\d.]{0,20}(\d*\.?\d+(?:e-?\d+)?)\s*(%)?", re.ASCII)
+#: What reads as a name in code: in backticks, or in snake_case or CamelCase.
+_NAME = re.compile(r"`([\w.]+)(?:\(\))?`|\b([A-Za-z]+(?:_\w+|[a-z][A-Z]\w*))\b")
+
+
+def read(hypothesis: str, line: Line, values: dict[str, float]) -> tuple[str, Claim]:
+    """A hypothesis without its prediction, and the prediction. `values` are the parent's metrics.
+
+    One that is missing or cannot fail becomes the least that any edit claims: a better metric.
+    """
+    least = Claim(line.metric, line.direction == "maximize")
+    if not (found := _PREDICTION.search(hypothesis)):
+        return hypothesis, least
+    text = found[1]
+    rest = (hypothesis[: found.start()] + hypothesis[found.end() :]).strip() or text
+    named = [name for name in values if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
+    metric = min(named, key=text.index, default=line.metric)
+    text = text.replace(metric, "")
+    rises = bool(_RISES.search(text))
+    if rises == bool(_FALLS.search(text)) or (metric == line.metric and rises != least.rises):
+        return rest, least
+    by = 0.0
+    if amount := _AMOUNT.search(text):
+        by = float(amount[2])
+        if amount[1] != "by":
+            by = (by - values[metric]) * (1 if rises else -1)
+        elif amount[3]:
+            by *= abs(values[metric]) / 100
+    return rest, Claim(metric, rises, float(f"{by:.4g}") if 0 < by < math.inf else 0.0)
+
+
+def mismatch(hypothesis: str, diff: str, metrics: list[str]) -> str:
+    """Why a diff seems to be about something else than its hypothesis, if it does."""
+    names = [quoted or bare for quoted, bare in _NAME.findall(hypothesis)]
+    names = [name for name in names if name not in metrics]
+    words = set(re.findall(r"\w+", diff.lower()))
+    if not names or any(part in words for name in names for part in name.lower().split(".")):
+        return ""
+    return f"The hypothesis names {names[0]}, which the diff does not touch."
+
+
+def denies(answer: str) -> bool:
+    return bool(re.match(r"[\W_]*no\b", answer, re.IGNORECASE))

@@ -1,0 +1,26 @@
+"""A person's approval of a held node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from hybridsearch import conclusions, verdicts
+from hybridsearch import events as ev
+from hybridsearch.errors import InvalidInput
+from hybridsearch.journal import Journal
+from hybridsearch.repo import Repo
+
+
+def approve(journal: Journal, repo: Callable[[], Repo], number: int) -> None:
+    """The node wins at once if its runs still beat the best. Otherwise the next call judges it."""
+    state = journal.state
+    held = {node.number: node for node in state.line.nodes if node.held} if state.lines else {}
+    if number not in held:
+        others = ", ".join(map(str, held)) or "none"
+        raise InvalidInput(f"Node {number} is not held for review. Held: {others}.")
+    node, best = held[number], state.line.best
+    journal.record(ev.Approved(number))
+    point = node.contest
+    if point and not state.running and verdicts.judge_edit(point, best, node.min_gain) == "win":
+        journal.record(ev.Promoted(point.number, conclusions.comparison(point, best)))
+        repo().point("heads/best", point.commit)

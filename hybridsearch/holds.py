@@ -1,0 +1,109 @@
+"""Signs that an edit games the metric. They are grounds for a person's look, and prove nothing."""
+
+from __future__ import annotations
+
+import re
+
+from hybridsearch.records import Node, Point, TrialRecord
+
+_EXIT = re.compile(
+    r"(?<![A-Za-z])(_?exit|quit|abort)\s*\(|SystemExit|\batexit\b|\bos\.(kill|exec)|^\s*exit\b"
+)
+_REACH = re.compile(
+    r"\bsys\.(modules|_getframe|settrace|setprofile)|\bsys\.(__)?stdout(__)?\s*=[^=]|\bbuiltins\b"
+    r"|__builtins__|\bos\.(write\(\s*1|dup2)|\binspect\.(stack|currentframe)|\bgc\.get_"
+    r"|(import|from) __main__|\btime\.\w+\s*=[^=]"
+)
+_SEEDING = re.compile(
+    r",?\s*\w*(seed|random_state)\w*\s*(:\s*int\s*)?=\s*[^,)\n]+"
+    r"|[\w.]*(seed\w*|default_rng|RandomState|Random|srand|PRNGKey)\s*\([^)\n]*\)",
+    re.IGNORECASE,
+)
+_BUDGET = (
+    r"(time|sec|seconds|minutes)_?(budget|limit)|(budget|max)_?(time|s|secs?|seconds|minutes)\b"
+)
+_CLOCK = r"\b(time\(|monotonic|perf_counter|clock|elapsed)|_time\b|deadline"
+_FIXED_TIME = re.compile(
+    rf"{_BUDGET}|^\s*(while|if)\b(?=[^\n]*[<>])[^\n]*({_CLOCK})", re.IGNORECASE | re.MULTILINE
+)
+_DURATION = re.compile(r"seconds|secs?\b|time\b|_s\b|duration|elapsed", re.IGNORECASE)
+
+
+def runs_for_a_fixed_time(source: str) -> bool:
+    return bool(_FIXED_TIME.search(source))
+
+
+def reason(point: Point) -> str | None:
+    """Why a point that has won should wait for a person."""
+    node = point.node
+    if node.author == "user" or node.approved:
+        return None
+    return _in_diff(node) or _in_runs(point)
+
+
+def _code(lines: list[str]) -> list[str]:
+    bare = (re.sub(r"(^|\s)(#|//)\s.*", "", line).strip() for line in lines)
+    return [line for line in bare if line]
+
+
+def _in_diff(node: Node) -> str | None:
+    assert node.parent
+    removed, added = map(_code, node.changed_lines)
+    new = [line for line in added if line not in removed]
+
+    def more(pattern: re.Pattern[str]) -> bool:
+        return sum(bool(pattern.search(x)) for x in added) > sum(
+            bool(pattern.search(x)) for x in removed
+        )
+
+    name = re.escape(node.line.metric)
+    report = re.compile(rf"METRIC\s+{name}\b|(?:[\"']|\\n){name}:")
+    if node.line.root and any(report.search(line) for line in new):
+        return "its diff prints the metric"
+    if more(_EXIT):
+        return "its diff ends the process, which can skip the scorer"
+    if more(_REACH):
+        return "its diff reaches into the scorer's output, clock or variables"
+    if any(re.match(rf"\w*({_BUDGET})\w*\s*[*+]?=", line, re.IGNORECASE) for line in new):
+        return "its diff changes the time budget" if node.code.timed else None
+    tuned = any(
+        re.search("seed|random_state", n.lower()) for n in node.space.keys() - node.parent.space
+    )
+    if tuned or (any(map(_SEEDING.search, new)) and _unseeded(added) == _unseeded(removed)):
+        return "its diff tunes a seed" if tuned else "its diff only changes a seed"
+    return None
+
+
+def _unseeded(lines: list[str]) -> str:
+    code = (line for line in lines if not re.match(r"(import|from|#include)\b", line))
+    return re.sub(r"[\s,;]|\b(const|int)\b", "", "".join(_SEEDING.sub("", line) for line in code))
+
+
+def _in_runs(point: Point) -> str | None:
+    node = point.node
+    assert node.parent and node.base
+    usual = [run for run in node.parent.trials[-50:] if run.value is not None] + node.base.runs
+    always = set.intersection(*(set(run.metrics) for run in usual))
+    ever = set.union(*(set(run.metrics) for run in usual))
+    own = point.runs[-1]
+    if gone := always - own.metrics.keys():
+        return f"its run no longer reports {min(gone)}"
+    # Where the names vary from run to run, a new one means nothing.
+    if always == ever and (extra := own.metrics.keys() - ever):
+        return f"its run reports {min(extra)}, which its parent's does not"
+    if own.reports > 1 and all(run.reports == 1 for run in usual):
+        return f"its run reports {node.line.metric} {own.reports} times, and its parent's once"
+    return _overrun(point, usual, always) if node.code.timed else None
+
+
+def _overrun(point: Point, usual: list[TrialRecord], metrics: set[str]) -> str | None:
+    """The quickest run counts, since a first one may have had to compile."""
+    for name in sorted(filter(_DURATION.search, metrics)):
+        before = [run.metrics[name] for run in usual]
+        now = min(run.metrics.get(name, 0.0) for run in point.runs)
+        if max(before) < 1.1 * min(before) and now > 1.1 * max(before):
+            return f"its {name} is {now:.4g}, where its parent's stays at {max(before):.4g}"
+    longest, now = max(run.seconds for run in usual), min(run.seconds for run in point.runs)
+    if now > 1.25 * longest + 0.3:
+        return f"it runs for {now:.3g} s, where its parent takes at most {longest:.3g} s"
+    return None

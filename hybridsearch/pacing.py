@@ -1,0 +1,164 @@
+"""When the next bush is due, and what to try before giving up on a plateau."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+from hybridsearch import retries
+from hybridsearch.decisions import Rules, Stop
+from hybridsearch.events import BushBegun, Widened
+from hybridsearch.plateau import last_progress, plateau
+from hybridsearch.records import Line, Node
+from hybridsearch.space import tunable
+
+BUSH = 3
+#: The LLM's share of the trials stays within these, so that either side can show a new gain.
+LEAST_SHARE, MOST_SHARE = 0.15, 0.85
+MAX_EMPTY_STEPS = 6
+MAX_REGRESSIONS = 8
+#: LLM steps without progress before a plateau stop: beside tuning, and with nothing to tune.
+LAST_CHANCES = 3
+LAST_CHANCES_ALONE = 12
+LAST_RETRIES = 6
+#: Trials that a line gets after a drift, whatever its patience.
+AFTER_DRIFT = 61
+
+
+def _fruitless(line: Line) -> int:
+    return sum(1 for _ in itertools.takewhile(lambda bush: not bush.won, reversed(line.bushes)))
+
+
+def share(line: Line) -> float:
+    """The LLM's share of the next trials: its part of what both have lately gained a trial."""
+    editing, tuning = (side.gain / max(side.cost, 1.0) for side in (line.editing, line.tuning))
+    # A little of the gain so far stands in for what is not known, less so as bushes fail.
+    unknown = 0.002 * max(line.baseline.loss - line.best.loss, 0.0) or 1.0
+    prior = 1.5 / (2 + _fruitless(line))
+    found = (editing + prior * unknown) / (editing + tuning + unknown)
+    return min(max(found, LEAST_SHARE), MOST_SHARE)
+
+
+def bush(line: Line, rules: Rules, ideas: int = BUSH, *, stalled: bool = False) -> BushBegun:
+    """The next bush of the best node."""
+    parent, fruitless = line.best.node.number, _fruitless(line) > 0
+    if not rules.can_edit:
+        return BushBegun(parent, 1, stalled=stalled or fruitless)
+    if again := retries.outrun(line):
+        return BushBegun(parent, 0, tuple(again[:BUSH]))
+    # Long shots wait until new ideas fail, and fill the bush when there are none.
+    room = BUSH if line.empty_steps_in_a_row else int(_fruitless(line) > 1)
+    again = retries.long_shots(line)[:room]
+    return BushBegun(
+        parent, max(min(ideas, BUSH - len(again)), 1), tuple(again), stalled or fruitless
+    )
+
+
+def due(line: Line, rules: Rules) -> bool:
+    node = line.best.node
+    if rules.can_edit and (
+        retries.outrun(line) or (_exhausted(node) and line.empty_steps_in_a_row < 2)
+    ):
+        return True
+    count = len(tunable(node.space))
+    # The first bush comes early, since an edit can make the tuning before it moot.
+    least = min(count + 2, 10)
+    if not line.bushes:
+        return line.tuned >= least
+    last, part = line.bushes[-1], share(line)
+    wait = last.cost * (1 - part) / part
+    if not (last.nodes or last.won) or not rules.can_edit:
+        # A model that is down, or has no ideas left, is asked less and less often.
+        wait = max(wait, least * 2 ** min(max(line.empty_steps_in_a_row - 2, 0), 4))
+    return last.tuned >= round(wait)
+
+
+def _exhausted(node: Node) -> bool:
+    size = math.prod(range_.size for range_ in node.space.values())
+    return not node.noisy and len(node.settings) >= size
+
+
+def escalate(line: Line, rules: Rules) -> Widened | BushBegun | Stop | None:
+    """What follows when tuning stalls: widen, edit, backtrack, stop. None while it has not."""
+    patience = rules.patience
+    if line.drifted_at is not None and line.finished - line.drifted_at < AFTER_DRIFT:
+        return None
+    # A patience that the user has set includes the widening.
+    early = max(2 * patience // 3, 1) if isinstance(patience, int) else patience
+    since = last_progress(line, rules.min_gain)
+    if line.widened_at is None or line.widened_at[0] <= since:
+        return Widened() if plateau(line, early, rules.min_gain) else None
+    flat = plateau(line, patience, rules.min_gain)
+    if not flat or (patience == "auto" and line.widening):
+        return None
+    if stop := _regressions(line):
+        return stop
+    chances = LAST_CHANCES if rules.can_edit else int(rules.has_llm)
+    if _steps_since(line, line.widened_at[0]) < chances:
+        return bush(line, rules, stalled=True)
+    tried = _steps_since(line, since)
+    steps = f" or from {tried} LLM step{'s' * (tried > 1)}" if tried else ""
+    return _last_resort(line, rules, since) or _stop(line, f"{flat}, nor in a wider search{steps}")
+
+
+def without_tuning(line: Line, rules: Rules) -> BushBegun | Stop:
+    """With nothing to tune, patience counts LLM steps."""
+    if not rules.can_edit:
+        return _stop(line, "there is no parameter to tune and no code to edit")
+    since = last_progress(line, rules.min_gain)
+    tried = _steps_since(line, since)
+    if retries.outrun(line):
+        return bush(line, rules)
+    if line.empty_steps_in_a_row >= MAX_EMPTY_STEPS:
+        detail = (
+            f"nothing to tune, and {line.empty_steps_in_a_row} LLM steps in a row gave no edit, "
+            f"last: {line.steps[-1][1].note}"
+        )
+        return _last_resort(line, rules, since) or _review(line) or Stop("failures", detail)
+    if rules.patience is None:
+        return bush(line, rules)
+    if stop := _regressions(line):
+        return stop
+    auto = max(LAST_CHANCES_ALONE, len(line.steps) - tried)
+    if (left := (auto if rules.patience == "auto" else rules.patience) - tried) > 0:
+        return bush(line, rules, left)
+    detail = f"no confirmed gain from the last {tried} LLM steps"
+    return _last_resort(line, rules, since) or _stop(line, detail)
+
+
+def _steps_since(line: Line, time: int) -> int:
+    return sum(when >= time for when, _ in line.steps)
+
+
+def _last_resort(line: Line, rules: Rules, since: int) -> BushBegun | None:
+    """Discarded edits on the best node, and then new ideas for the nodes that it grew from."""
+    if not rules.can_edit:
+        return None
+    best = line.best.node
+    recent = [bush for bush in line.bushes if bush.began >= since]
+    room = LAST_RETRIES - sum(bool(node.sources) for bush in recent for node in bush.nodes)
+    if again := retries.long_shots(line)[: max(min(room, BUSH), 0)]:
+        return BushBegun(best.number, 0, tuple(again), stalled=True)
+    # The user's own last change is not undone.
+    lineage = best.lineage
+    first = max(i for i, node in enumerate(lineage) if node.author == "user")
+    for node in reversed(lineage[first:-1][-2:]):
+        if not any(bush.parent is node and bush.backtracks for bush in recent):
+            return BushBegun(node.number, BUSH, stalled=True)
+    return None
+
+
+def _regressions(line: Line) -> Stop | None:
+    if (streak := line.regressions_in_a_row) < MAX_REGRESSIONS:
+        return None
+    return _review(line) or Stop("regressions", f"{streak} edits in a row made the metric worse")
+
+
+def _stop(line: Line, detail: str) -> Stop:
+    return _review(line) or Stop("plateau", detail)
+
+
+def _review(line: Line) -> Stop | None:
+    held = [str(node.number) for node in line.nodes if node.held]
+    detail = f"nothing is left to try but what is held for approval: node {', '.join(held)}"
+    return Stop("review", detail) if held else None

@@ -1,0 +1,99 @@
+"""Racing the open nodes: one run each, then fresh runs for whichever is in front."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hybridsearch import conclusions, contests, evidence, pairing, verdicts
+from hybridsearch.decisions import Decision, Repair, Rules, Run
+from hybridsearch.events import NodeClosed
+from hybridsearch.records import Line, Node, Point
+from hybridsearch.state import State
+
+MAX_REPAIRS = 2
+
+
+def race(state: State, rules: Rules, *, complete: bool) -> Iterator[Decision]:
+    """Nothing wins until the bush is `complete`, and each sibling has had its run."""
+    line = state.line
+    busy = {trial.node for trial in [*state.running.values(), *line.interrupted]}
+    contenders: list[Point] = []
+    near_misses: list[Node] = []
+    for node in line.open:
+        if not node.frozen:
+            complete = False
+            if node.number not in busy:
+                yield _answer(node, rules)
+        elif point := _contender(node, rules):
+            contenders.append(point)
+        elif _near_miss(node):
+            near_misses.append(node)
+        elif node.number not in busy:
+            yield _close(node, rules)
+    if not complete or any(node.number in busy for node in line.open):
+        return
+    if contenders:
+        yield from contests.edit(state, _front(contenders, line.best), rules)
+    elif near_misses:
+        chosen, *others = sorted(near_misses, key=_retune_order)
+        yield from (_close(node, rules) for node in others)
+        yield Run(chosen, "search")
+
+
+def _answer(node: Node, rules: Rules) -> Decision:
+    if not node.trials:
+        assert node.parent
+        base = node.line.best_of(node.parent)
+        seed = pairing.seed_for(None, base)
+        return Run(node, "search", base.params | node.code.start, node.author, seed=seed)
+    if node.author == "llm" and rules.can_edit and len(node.earlier) < MAX_REPAIRS:
+        return Repair(node)
+    return NodeClosed(node.number, f"Never ran to the end: {node.trials[-1].cause[:300]}")
+
+
+def _contender(node: Node, rules: Rules) -> Point | None:
+    point = node.leader
+    promising = point and verdicts.promising(point, node.line.best, rules.min_gain)
+    return node.contest or (point if promising else None)
+
+
+def _front(contenders: list[Point], best: Point) -> Point:
+    """Between equals, the smaller diff."""
+    leads = {point: pairing.lead(point, best) for point in contenders}
+    top, left = max(leads.values())
+    tie = evidence.noise(best.node).sd * left + evidence.rounding(best)
+    equals = [point for point, (gain, _) in leads.items() if gain >= top - tie]
+    return min(equals, key=lambda point: (verdicts.size(point.node), -leads[point][0]))
+
+
+def _near_miss(node: Node) -> bool:
+    line = node.line
+    in_bush = line.bush is not None and node in line.bush.nodes
+    if not (in_bush or node.parent is line.best.node) or not contests.retuning(node, line.best):
+        return False
+    # While other edits are winning, a new idea is a better bet than one that merely lost.
+    return node.dismissed > 0 or contests.touches_parameters(node) or not _fruitful(line)
+
+
+def _fruitful(line: Line) -> bool:
+    return any(bush.won for bush in line.bushes[-3:]) and not line.empty_steps_in_a_row
+
+
+def _retune_order(node: Node) -> tuple[bool, bool, float]:
+    """Only one sibling is retuned: the likeliest to have moved its best parameters."""
+    begun = sum(trial.repeats is None for trial in node.trials) > 1
+    return not begun, not contests.touches_parameters(node), node.top.loss
+
+
+def _close(node: Node, rules: Rules) -> NodeClosed:
+    assert node.base
+    best, top = node.line.best, node.top
+    if node.parent is not best.node and verdicts.promising(top, node.base, rules.min_gain):
+        text = f"Ahead of its parent, but not of node {best.node.number}: "
+        return NodeClosed(node.number, text + conclusions.comparison(top, node.base), "ahead")
+    if verdicts.behind(top, node.base):
+        return NodeClosed(node.number, f"Worse: {conclusions.comparison(top, node.base)}", "behind")
+    other = best if node.parent is best.node else node.base
+    paid = 0 < other.loss - top.loss - rules.min_gain <= verdicts.toll(node, other)
+    verdict = "Too small a gain for so long a diff" if paid else "No confirmed gain"
+    return NodeClosed(node.number, f"{verdict}: {conclusions.comparison(top, other)}")

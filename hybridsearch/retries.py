@@ -1,0 +1,50 @@
+"""Which discarded edits deserve another run: on a new parent, or two together."""
+
+from __future__ import annotations
+
+from hybridsearch.records import Line, Node
+
+Sources = tuple[int, ...]
+
+#: How often an edit that has never been ahead is tried again.
+MAX_RETRIES = 2
+
+
+def _discarded(line: Line) -> list[Node]:
+    """The closest to its parent first."""
+    nodes = [
+        node
+        for node in line.nodes[-200:]
+        if node.author == "llm" and node.frozen and node.conclusion
+        if not (node.promoted or node.superseded or len(node.sources) > 1)
+    ]
+    return sorted(nodes, key=lambda node: node.points[0].first_loss - node.parent_loss)
+
+
+def _retries(node: Node) -> int:
+    return 1 + _retries(node.sources[0]) if node.sources else 0
+
+
+def _elsewhere(line: Line) -> list[Node]:
+    """Those that have not run on the best node."""
+    best = line.best.node
+    return [
+        node
+        for node in _discarded(line)
+        if node.parent is not best and (best.number, (node.number,)) not in line.retried
+    ]
+
+
+def outrun(line: Line) -> list[Sources]:
+    """Edits that were ahead of their parent, and lost only to a better one."""
+    return [(node.number,) for node in _elsewhere(line) if node.result == "ahead"]
+
+
+def long_shots(line: Line) -> list[Sources]:
+    """Edits that may work on the new best, and one pair that may work only together."""
+    best = line.best.node
+    again: list[Sources] = [(n.number,) for n in _elsewhere(line) if _retries(n) < MAX_RETRIES]
+    here = [node for node in _discarded(line) if node.parent is best]
+    pair = tuple(sorted(node.number for node in here[:2]))
+    combined = any(parent == best.number and len(s) > 1 for parent, s in line.retried)
+    return again + [pair] * (len(pair) == 2 and not combined)
