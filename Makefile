@@ -3,9 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The release that the tests run against. The package itself takes any recent one.
 TORCH ?= torch==2.13.0
-DATA ?= ../shared/data/h200-trials
+SHARED ?= ../shared/data
+DATA ?= $(SHARED)/h200-trials
 
-.PHONY: demo test lint bench bench-demo check-install
+.PHONY: demo test lint bench bench-demo bench-evidence bench-hybrid bench-overnight check-install
 
 demo: $(VENV)/.local
 	$(BIN)/hybridsearch demo
@@ -26,6 +27,16 @@ bench: $(VENV)/.dev
 
 bench-demo: $(VENV)/.local
 	$(BIN)/python -m benchmarks.demo
+
+bench-evidence: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.evidence
+
+bench-hybrid: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.hybrid compare --final --data $(SHARED)
+	$(BIN)/python -m benchmarks.hybrid local --tasks reviews tabular compressor --data $(SHARED)
+
+bench-overnight: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.overnight
 
 # Installs the last commit into an empty environment, with its declared dependencies alone.
 check-install:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from hybridsearch import visualization
 from hybridsearch.advisor.models import Agent, Model
 from hybridsearch.errors import (
     BaselineFailed,
@@ -45,4 +46,5 @@ __all__ = [
     "Study",
     "StudyUnavailable",
     "Trial",
+    "visualization",
 ]

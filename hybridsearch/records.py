@@ -57,6 +57,11 @@ class TrialRecord:
     def values(self) -> list[float] | None:
         return None if self.value is None else [self.value]
 
+    def _repr_html_(self) -> str:
+        from hybridsearch.markup import render
+
+        return render("trial.html", trial=self)
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
@@ -198,6 +203,11 @@ class Node:
 
     def __repr__(self) -> str:
         return f"Node({self.number}, {self.hypothesis!r}, {self.state}, promoted={self.promoted})"
+
+    def _repr_html_(self) -> str:
+        from hybridsearch.markup import render
+
+        return render("node.html", node=self)
 
 
 @dataclass(slots=True, eq=False, repr=False)

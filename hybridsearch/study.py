@@ -193,14 +193,11 @@ class Study:
         self._loop.halt = Stop("user", "`stop` was called")
 
     def approve(self, node: Node | int) -> None:
-        """Let a held node compete. The next `optimize` gives it its verdict."""
-        number = node.number if isinstance(node, Node) else node
+        """Accept a node that is held for review. It wins if it still beats the best."""
+        from hybridsearch.approving import approve
+
         with self._journal.lock, self._writing():
-            held = [node.number for node in self._state.nodes if node.held]
-            if number not in held:
-                others = ", ".join(map(str, held)) or "none"
-                raise InvalidInput(f"Node {number} is not held for review. Held: {others}.")
-            self._journal.record(ev.Approved(number))
+            approve(self._journal, self._repo, node.number if isinstance(node, Node) else node)
 
     def enqueue_trial(
         self,

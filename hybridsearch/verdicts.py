@@ -89,9 +89,8 @@ def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
     """A sequential test. A person's own change only has to be no worse."""
     if point.failures:
         return "lose"
-    if (
-        not point.fresh or point.stale
-    ):  # Even where runs have always agreed: the edit may be what varies.
+    # Even where runs have always agreed: the edit may be what varies.
+    if not point.fresh or point.stale:
         return "repeat it"
     (gain, left), error = pairing.lead(point, best), _error(point, best)
     if point.node.author == "user":

@@ -39,6 +39,7 @@ def test_importing_loads_nothing_heavy():
     code = "import sys, hybridsearch.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = {"numpy", "scipy", "sklearn", "optuna", "cma", "smac", "git", "torch", "pydantic_ai"}
+    heavy |= {"plotly", "jinja2", "IPython", "distributed"}
     assert heavy.isdisjoint(loaded)
 
 

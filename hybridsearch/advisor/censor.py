@@ -20,6 +20,11 @@ _OTHER = re.compile(r"(?i)(error|panic|fatal)\b|.*(undefined reference|not found
 _ANSWER = re.compile(r"(?i)assert|expected|\bwant\b")
 
 
+def error_type(trial: TrialRecord) -> str:
+    error = _EXCEPTION.match(trial.cause)
+    return error[1] if error else ""
+
+
 class Censor:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective

@@ -130,7 +130,8 @@ def _news(state: State, event: ev.Event) -> str | None:
         case ev.NodeClosed():
             return f"Node {event.node} is dropped. {one_line(event.conclusion, 300)}"
         case ev.Held():
-            return f"Node {event.node} is held until you approve it: {one_line(event.reason, 300)}"
+            number = state.line.points[event.point].node.number
+            return f"Node {number} is held until you approve it: {one_line(event.reason, 300)}"
         case ev.Approved():
             return f"Node {event.node} is approved."
         case ev.Noted():

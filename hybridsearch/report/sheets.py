@@ -7,7 +7,8 @@ import io
 import json
 import re
 
-from hybridsearch.advisor.briefing import failure, one_line, show
+from hybridsearch.advisor.briefing import one_line, show
+from hybridsearch.advisor.censor import error_type
 from hybridsearch.markup.nodes import fate
 from hybridsearch.records import TrialRecord
 from hybridsearch.report.history import runs_of
@@ -61,8 +62,7 @@ def results_tsv(state: State) -> str:
         description = ": ".join(filter(None, parts)) or "the same parameters"
         if point is None:
             # A model may read this file, and an error's message can quote a hidden answer.
-            cause = failure(trial, secrets=True).rpartition("\n")[2]
-            description += f" ({one_line(cause, 200) or trial.outcome})"
+            description += f" ({error_type(trial) or trial.outcome})"
         value = point.value if point else 0.0
         rows.append([
             _short(trial.commit or node.commit) or f"trial-{trial.number}",

@@ -6,7 +6,7 @@ import contextlib
 import re
 import threading
 
-from hybridsearch.advisor.advisor import _connect
+from hybridsearch.advisor.advisor import connect
 from hybridsearch.advisor.models import Model, Outage, Query
 from hybridsearch.advisor.prompts import fenced
 from hybridsearch.errors import InvalidInput
@@ -36,7 +36,7 @@ def consult(plan: Plan, model: Model) -> str:
     open_ = {c.name: c for c in plan.constants if c.reach != "marked" and not _listed(c)}
     if not open_:
         return ""
-    chat = _connect(model)
+    chat = connect(model)
     code = "\n\n".join(f"{path}\n{fenced(path, text)}" for path, text in plan.files.items())
     listing = "\n".join(f"{name} = {constant.value!r:.80}" for name, constant in open_.items())
     prompt = f"{code[: MAX_SMALL_CODE if chat.small else MAX_CODE]}\n\n{_REQUEST}{listing}"
