@@ -15,7 +15,7 @@ from hybridsearch.objectives.tune_comments import tuned_slots
 from hybridsearch.space import Choice, Range
 from hybridsearch.starting.plan import Constant, Plan
 
-MAX_CODE, MAX_SMALL_CODE = 40_000, 3000
+MAX_CODE = 40_000
 MAX_REPLY_TOKENS = 4000
 
 _REQUEST = """An optimiser will tune this program's constants. Give each one below the range \
@@ -37,13 +37,14 @@ def consult(plan: Plan, model: Model) -> str:
     if not open_:
         return ""
     chat = connect(model)
-    code = "\n\n".join(f"{path}\n{fenced(path, text)}" for path, text in plan.files.items())
+    if chat.small:
+        return f"{model.name} is too small to propose ranges, so they follow from names."
+    code = "\n\n".join(f"{path}\n{fenced(path, text)}" for path, text in plan.code.items())
     listing = "\n".join(f"{name} = {constant.value!r:.80}" for name, constant in open_.items())
-    prompt = f"{code[: MAX_SMALL_CODE if chat.small else MAX_CODE]}\n\n{_REQUEST}{listing}"
-    opening = f"{next(iter(open_))}:" * chat.small
-    query = Query([("user", redact(prompt))], 20 * len(open_), opening=opening)
+    prompt = f"{code[:MAX_CODE]}\n\n{_REQUEST}{listing}"
+    query = Query([("user", redact(prompt))], 20 * len(open_))
     try:
-        reply = chat.complete(query, None if chat.small else MAX_REPLY_TOKENS, threading.Event())
+        reply = chat.complete(query, MAX_REPLY_TOKENS, threading.Event())
     except Outage as error:
         if error.final:
             raise InvalidInput(redact(f"Cannot use the model {model.name}: {error}")) from None

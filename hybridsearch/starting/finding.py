@@ -31,7 +31,7 @@ _COMMENTS = {
 def find(plan: Plan, *, flags: bool) -> list[Constant]:
     """`flags` says that more of them can be put at the end of the command."""
     found: list[Constant] = []
-    for path, text in plan.files.items():
+    for path, text in plan.code.items():
         slots = tuned_slots(path, text)
         own = [Constant(s.name, s.present, path, s.line, "marked", s.range) for s in slots]
         if path.endswith(".py"):
@@ -91,12 +91,18 @@ def marked(path: str, line: str, range_: object) -> str:
     return f"{code}  {_COMMENTS[PurePosixPath(path).suffix]} tune: {range_}{ending}"
 
 
+def _lines_in_strings(module: ast.Module) -> set[int]:
+    literals = [node for node in ast.walk(module) if isinstance(node, ast.Constant | ast.JoinedStr)]
+    return {line for node in literals for line in range(node.lineno, node.end_lineno or 0)}
+
+
 def _on_lines(path: str, text: str) -> Iterator[Constant]:
     """Numbers that a `tune:` comment could reach, where the name says that they are settings."""
     if PurePosixPath(path).suffix not in _COMMENTS:
         return
+    strings = _lines_in_strings(parse_python(path, text)) if path.endswith(".py") else ()
     for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
-        if "tune:" in line or not re.search(r"[=: \t]-?\.?\d", line):
+        if number in strings or "tune:" in line or not re.search(r"[=: \t]-?\.?\d", line):
             continue
         try:
             # Each line stands alone here, so it must not be read as a whole Python file.

@@ -91,6 +91,6 @@ def sabotage(plan: Plan) -> tuple[str, str] | None:
         paths = shlex.join(dict.fromkeys(constant.path for constant in rates))
         return f"sed -i.bak -E {edit} {paths}", "sets the learning rate to almost 0"
     # Emptying a script that prints the metric itself would fail, and prove nothing.
-    if not plan.files or any(str(plan.metric) in text for text in plan.files.values()):
+    if not plan.code or any(str(plan.metric) in text for text in plan.code.values()):
         return None
-    return " && ".join(f": > {shlex.quote(p)}" for p in plan.files), "empties the editable code"
+    return " && ".join(f": > {shlex.quote(p)}" for p in plan.code), "empties the editable code"

@@ -47,7 +47,7 @@ class Plan:
     #: Without the flags of `constants`.
     command: str
     editable: list[str]
-    #: The text of the files in which to look for constants and seeds.
+    #: The text of the editable files, and of a scorer that may hold the seed.
     files: Files = field(default_factory=dict)
     metric: str | None = None
     direction: Direction | None = None
@@ -66,6 +66,10 @@ class Plan:
 
     def searched(self, *reaches: str) -> list[Constant]:
         return [c for c in self.constants if c.searched and c.reach in reaches]
+
+    @property
+    def code(self) -> Files:
+        return {path: text for path, text in self.files.items() if path in self.editable}
 
     @property
     def full_command(self) -> str:

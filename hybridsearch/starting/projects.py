@@ -92,7 +92,8 @@ def recognise(root: Path, named: list[str], command: str | None) -> Plan:
         scorer = len(named) == 1 and mentions(Path(named[0]).stem, r"eval\w*|bench\w*|scorer?")
         editable = (scorer and imported(root, named[0])) or named
         plan = Plan(root, command or _command(root, named[0]), editable)
-    plan.files = {name: read(root / name) for name in plan.editable if (root / name).is_file()}
+    names = [*plan.editable, *named]
+    plan.files = {name: read(root / name) for name in names if (root / name).is_file()}
     return plan
 
 

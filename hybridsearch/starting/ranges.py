@@ -20,7 +20,7 @@ KNOWN = (
 #: Tuning these would improve the number and not the program.
 _MEASUREMENT = (
     "seed|random state|eval\\w*|test\\w*|val|valid\\w*|holdout|k?folds?|splits|cv|budget|time ?out"
-    "|expected|target|sample rate|classes|vocab|pi"
+    "|expected|target|sample rate|classes|vocab|pi|flops"
     "|log|logging|print|verbose|debug|port|save|checkpoint|version|^device$|cuda|gpu"
 )
 _WORKLOAD = (

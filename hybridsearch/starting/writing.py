@@ -7,6 +7,7 @@ import re
 
 from hybridsearch.space import Choice, Float
 from hybridsearch.starting.plan import Constant, Plan, mentions
+from hybridsearch.starting.probing import is_quality
 from hybridsearch.starting.projects import KARPATHY
 
 _COLUMN = 44
@@ -77,7 +78,8 @@ def settings(plan: Plan, sabotage: str | None) -> str:
 
 def instructions(plan: Plan) -> str:
     goal = "Lower" if plan.direction == "minimize" else "Raise"
-    task = plan.task or "Keep what the program computes, and how it is measured, as they are."
+    kept = "the data" if is_quality(plan.metric or "") else "the program's results"
+    task = plan.task or f"Do not change {kept}, or how the metric is measured."
     return (
         "<!-- The LLM reads this before each step. Say what the program does, what must not "
         "change, and what is worth trying. -->\n\n"
