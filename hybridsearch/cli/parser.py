@@ -8,6 +8,7 @@ from pathlib import Path
 from hybridsearch import config
 from hybridsearch.cli.acting import apply, approve, demo, run
 from hybridsearch.cli.reading import diff, export, log, report, status
+from hybridsearch.starting.arguments import add_arguments, init
 
 
 def parser() -> argparse.ArgumentParser:
@@ -17,13 +18,14 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = top.add_subparsers(metavar="COMMAND", required=True)
     add = {}
-    for action in (demo, run, status, log, diff, report, export, approve, apply):
+    for action in (demo, init, run, status, log, diff, report, export, approve, apply):
         command = commands.add_parser(
             action.__name__, help=action.__doc__, description=action.__doc__
         )
         hint = " `hybridsearch run` carries on from here." if action in (demo, run) else ""
         command.set_defaults(action=action, after_interrupt=hint)
         add[action] = command.add_argument
+    add_arguments(commands.choices["init"])
     add[demo]("where", nargs="?", metavar="FOLDER", help="default: a new one in .hybridsearch/")
     add[run]("where", nargs="?", default=".", metavar="FILE", help=f"default: {config.NAME}")
     for action in (demo, run):
@@ -34,8 +36,12 @@ def parser() -> argparse.ArgumentParser:
     add[run]("--new-line", action="store_true", help="go on under a changed run contract")
     add[approve]("node", type=int, metavar="NODE", help="the number that `status` shows as held")
     add[export](
-        "format", choices=("markdown", "csv", "tsv"),
-        help="the journal of hypotheses, every trial, or autoresearch's results.tsv",
+        "format", choices=("markdown", "csv", "tsv", "optuna"),
+        help="a journal of hypotheses, every trial, autoresearch's results.tsv, or a storage",
+    )  # fmt: skip
+    add[export](
+        "-o", "--output", metavar="FILE",
+        help="default: standard output. For optuna, a file or a URL (default: in the study)",
     )  # fmt: skip
     for action in (status, log, diff, report, export, approve, apply):
         add[action](

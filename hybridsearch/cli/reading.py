@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from hybridsearch.cli.finding import find_study, measured_code, open_study
@@ -94,8 +96,24 @@ def report(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    """Print the study as a Markdown journal or as a table."""
+    """Write the study as a Markdown journal, as a table, or for Optuna's tools."""
     from hybridsearch.report import journal_text, sheets
 
+    state, folder = open_study(arguments.where)
+    if arguments.format == "optuna":
+        from hybridsearch.interop import exporting
+
+        url = arguments.output or str(folder / "optuna.db")
+        if "://" not in url:
+            url = f"sqlite:///{Path(url).expanduser().resolve()}"
+        exporting.export(state, folder.resolve(), url)
+        # The address of a server may hold a password.
+        shown = shlex.quote(url) if url.startswith("sqlite:") else "URL"
+        print(f"Open it with: optuna-dashboard {shown}")
+        return
     write = {"markdown": journal_text.markdown, "csv": sheets.trials_csv, "tsv": sheets.results_tsv}
-    print(write[arguments.format](open_study(arguments.where)[0]), end="")
+    text = write[arguments.format](state)
+    if arguments.output:
+        Path(arguments.output).expanduser().write_text(text, encoding="utf-8")
+    else:
+        print(text, end="")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.study import Study
+from hybridsearch.unsupported import EXPORT
 from hybridsearch.visualization import belief, gains, importance, progress, slices, tree
 from hybridsearch.visualization.look import Picture
 
@@ -65,9 +66,5 @@ def _figure(study: Study, draw: Callable[..., Picture], *arguments: Any) -> Figu
 
 
 def __getattr__(name: str) -> Any:
-    hint = (
-        f" It has {', '.join(__all__)}. For Optuna's other plots, export the study to Optuna."
-        if name.startswith("plot_")
-        else ""
-    )
+    hint = f" It has {', '.join(__all__)}. {EXPORT}" if name.startswith("plot_") else ""
     raise AttributeError(f"hybridsearch.visualization has no {name}.{hint}")
