@@ -7,13 +7,13 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from hybridsearch.cli.parser import parser
+from hybridsearch.cli.parser import parse
 from hybridsearch.errors import HybridSearchError
 from hybridsearch.text import inert
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     # A scheduler's SIGTERM should end a run as cleanly as Ctrl-C does.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from hybridsearch import config
@@ -11,7 +12,13 @@ from hybridsearch.cli.reading import diff, export, log, report, status
 from hybridsearch.starting.arguments import add_arguments, init
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    # Only the intermixed parse finds STUDY in `export csv -o FILE STUDY`, and it takes no commands.
+    command: argparse.ArgumentParser = _parser().parse_known_args(argv)[0].command
+    return command.parse_intermixed_args(argv[1:])
+
+
+def _parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="hybridsearch",
         description="Improve a program against one number: an optimiser tunes it, an LLM edits it.",
@@ -23,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
             action.__name__, help=action.__doc__, description=action.__doc__
         )
         hint = " `hybridsearch run` carries on from here." if action in (demo, run) else ""
-        command.set_defaults(action=action, after_interrupt=hint)
+        command.set_defaults(command=command, action=action, after_interrupt=hint)
         add[action] = command.add_argument
     add_arguments(commands.choices["init"])
     add[demo]("where", nargs="?", metavar="FOLDER", help="default: a new one in .hybridsearch/")

@@ -26,8 +26,9 @@ async function draw() {
   }
   document.body.classList.add("drawn");
 }
-draw();
 
-if ("live" in document.body.dataset) {
+draw().finally(() => {
+  if (!("live" in document.body.dataset)) return;
+  // Not while somebody reads a node or an error.
   setInterval(() => document.querySelector("[open]") || location.reload(), 10_000);
-}
+});
