@@ -28,7 +28,7 @@ class Story:
     def run(self, value, node=0, *, by="random", purpose="search", repeats=None, **params):
         number, self.trials = self.trials, self.trials + 1
         params = {name: range_.start for name, range_ in self.space.items()} | params
-        failure = {"error": f"Traceback\nMemoryError: {number} GB {HOSTILE}"}
+        failure = {"error": f"{HOSTILE}\nMemoryError: {number} GB {HOSTILE.splitlines()[0]}"}
         self.tell(
             ev.TrialStarted(number, node, purpose, by, number, params, 0.0, repeats),
             ev.TrialEnded(number, "infeasible", **failure)
@@ -43,11 +43,13 @@ class Story:
     def call(self, dollars):
         self.tell(ev.ModelAsked("model", "edit", None), ev.ModelAnswered(1, 1, dollars, 1.0))
 
-    def edit(self, parent, hypothesis, dollars):
-        self.call(dollars)
+    def edit(self, parent, hypothesis, dollars=None, sources=()):
+        if not sources:
+            self.call(dollars)
         diff = f"--- a/m.py\n+++ b/m.py\n@@ -1 +1 @@\n--- old\n+``` {HOSTILE.splitlines()[0]}\n"
         code = ev.Code("", hypothesis, diff=diff, space=self.space)
-        self.tell(ev.NodeAdded(parent, "llm", hypothesis, code), ev.StepEnded("edit"))
+        self.tell(ev.NodeAdded(parent, "llm", hypothesis, code, sources=sources))
+        self.tell(*[ev.StepEnded("edit")] * (not sources))
 
 
 def night(folder):
@@ -61,7 +63,7 @@ def night(folder):
     story.call(0.5)
     story.tell(ev.Steered({"x": hs.Float(1, 3)}), ev.StepEnded("steer", HOSTILE, "x within 1..3"))
     story.win(85, x=2.0)
-    story.edit(0, "Superseded", 1)
+    story.edit(0, "Overtaken", 1)
     story.win(70, 1, by="llm", x=2.0)
     story.edit(1, "Dropped", 2)
     story.run(99, 2, by="llm", x=2.0)
@@ -72,5 +74,5 @@ def night(folder):
     story.win(40, 3, x=4.0)
     story.edit(3, "Held", 8)
     story.run(1, 4, by="llm", x=4.0)
-    story.tell(ev.Held(4, "Too good."), ev.Stopped("review", "node 4 is held", 0.0))
+    story.tell(ev.Held(11, "Too good."), ev.Stopped("review", "node 4 is held", 0.0))
     return story

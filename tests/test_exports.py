@@ -104,7 +104,7 @@ def test_the_journal_keeps_text_as_text(read, tmp_path):
     inline = [child for token in tokens for child in token.children or ()]
     assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
     assert [b.content for a, b in pairwise(tokens) if a.tag == "h2" and b.content] == [
-        "Node 0: baseline", "Node 1: superseded", "Node 2: dropped", "Node 3: kept", "Node 4: held",
+        "Node 0: baseline", "Node 1: overtaken", "Node 2: dropped", "Node 3: kept", "Node 4: held",
         "Steers",
     ]  # fmt: skip
     assert [token.content.count("\n") for token in tokens if token.type == "fence"] == [5] * 4

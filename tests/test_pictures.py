@@ -6,7 +6,7 @@ import pytest
 
 import hybridsearch as hs
 from hybridsearch import visualization as viz
-from hybridsearch.events import NodeClosed
+from hybridsearch.events import DriftChecked, NodeClosed
 from hybridsearch.report.gains import shares
 from tests.story import Story, night
 
@@ -31,6 +31,31 @@ def test_gains_and_costs_add_up(tmp_path):
     }
     bars = traces(viz.plot_gains(study))
     assert [sum(bars[name].x) for name in ("Gain", "Trials", "Dollars")] == [60, 12, study.cost]
+
+
+def test_an_edit_that_wins_on_a_retry_is_charged_for_its_first_try(tmp_path):
+    story = night(tmp_path / "s")
+    story.edit(3, "Dropped", sources=(2,))
+    story.win(30, 5, by="llm", x=4.0)
+    retry = next(share for share in shares(story.study._state) if share.node == 5)
+    assert (retry.gain, retry.trials, retry.dollars) == (10, 2, 2)
+
+
+def test_drift_is_nobodys_gain(tmp_path):
+    story = Story(tmp_path / "s")
+    story.run(10, purpose="baseline")
+    story.win(8, x=1.0)
+    story.edit(0, "Better", 0)
+    story.win(7, 1, by="llm", x=1.0)
+    for _ in range(2):
+        story.run(30, purpose="drift", repeats=0)
+    story.tell(DriftChecked(drifted=True))
+    story.run(27, 1, purpose="confirmation", repeats=2, x=1.0)
+    assert [(s.kind, s.gain) for s in shares(story.study._state)] == [
+        ("tuning", 2), ("edit", 1), ("checks", 0),
+    ]  # fmt: skip
+    best = traces(viz.plot_optimization_history(story.study))["Confirmed best"]
+    assert (best.x, best.y) == ((0, 1, 2, 5, 5.5), (10, 8, 7, 27, 27))
 
 
 def test_an_unknown_price_is_not_shown_as_free(tmp_path):
@@ -80,7 +105,7 @@ def test_the_tree_holds_every_node_however_many(tmp_path):
     figure = viz.plot_tree(story.study)
     fates = {trace.name: trace.customdata for trace in figure.data if trace.name}
     assert fates == {
-        "baseline": (0,), "kept": (3,), "superseded": (1,), "held": (4,), "dropped": (2,),
+        "baseline": (0,), "kept": (3,), "overtaken": (1,), "held": (4,), "dropped": (2,),
         "failed": tuple(range(5, 105)),
     }  # fmt: skip
     assert figure.layout.height < 400

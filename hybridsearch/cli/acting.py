@@ -55,10 +55,13 @@ def run(arguments: Namespace) -> None:
 
 
 def approve(arguments: Namespace) -> None:
-    """Let a node that is held for review compete."""
+    """Accept an edit that is held for review."""
     _, folder = open_study(arguments.where)
-    Study(folder).approve(arguments.node)
-    print(f"Approved node {arguments.node}. The next run gives it its verdict.")
+    study = Study(folder)
+    study.approve(arguments.node)
+    node = study.nodes[arguments.node]
+    verdict = "It is the new best." if node.promoted else "The next run gives it its verdict."
+    print(f"Approved node {node.number}. {verdict}")
 
 
 def apply(arguments: Namespace) -> None:

@@ -6,26 +6,27 @@ from typing import Literal, TypeAlias
 
 from hybridsearch.records import Node, Point
 
-Fate: TypeAlias = Literal["baseline", "kept", "superseded", "held", "open", "failed", "dropped"]
+Fate: TypeAlias = Literal[
+    "baseline", "kept", "overtaken", "held", "open", "superseded", "dropped", "failed"
+]
 
 
 def fate(node: Node) -> Fate:
-    """A node that won, but is no ancestor of the present best, is superseded."""
+    """An overtaken node won, but on another branch than the best. A superseded one was retried."""
     if node.parent is None:
         return "baseline"
     if node.promoted:
-        return "kept" if node in node.line.best.node.lineage else "superseded"
+        return "kept" if node in node.line.best.node.lineage else "overtaken"
     if node.held:
         return "held"
     if node in node.line.open:
         return "open"
+    if node.superseded:
+        return "superseded"
     return "dropped" if node.frozen else "failed"
 
 
 def result(node: Node) -> Point | None:
     """The point with which a node won, or else its best. Tuning after a win is not its doing."""
-    line = node.line
-    if won := next((point for _, point in line.wins if point.node is node), None):
-        return won
-    points = [line.points[trial.number] for trial in node.trials if trial.number in line.points]
-    return min(points, key=lambda point: point.loss, default=None)
+    won = (point for _, point in node.line.wins if point.node is node)
+    return next(won, node.top if node.points else None)

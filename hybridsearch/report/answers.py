@@ -91,8 +91,8 @@ def _real(state: State, summary: dict[str, str]) -> Words:
         return "No: it did not hold on held-out data", interval, "bad"
     if "less than half" in holdout:
         return "Partly: less than half of it held", interval, "doubt"
-    if gain <= margin:
-        return "It is within the noise", interval, "doubt"
+    if gain <= margin:  # A win on paired seeds can be smaller than what seeds do to a mean.
+        return "Confirmed, but close to the noise", interval, "doubt"
     if "the gain held" in holdout:
         return "Yes, on held-out data too", interval, "good"
     untested = "The hold-out test failed" if holdout.startswith("failed") else "No hold-out result"

@@ -8,8 +8,10 @@ from itertools import pairwise
 from typing import Literal
 
 from hybridsearch.records import Node, TrialRecord
-from hybridsearch.report.history import History, runs_of
+from hybridsearch.report.history import History, present_loss, runs_of
 from hybridsearch.state import State
+
+_CHECKS = {"baseline", "sabotage", "drift"}
 
 
 @dataclass
@@ -28,12 +30,12 @@ def shares(state: State) -> list[Share]:
     """The gains add up to the best less the baseline, and the trials to those that count."""
     ledger = _Ledger(state)
     line = state.line
-    # A win that a later one superseded is no part of the winner, so it explains none of the gain.
+    # A win that another branch overtook is no part of the winner, so it explains none of the gain.
     path = [point for _, point in line.wins if point.node in ledger.lineage]
     for before, point in pairwise(path):
-        edit = point.node is not before.node
-        share = ledger.of_node(point.node) if edit else ledger.of_proposer(point.runs[0])
-        share.gain += before.loss - point.loss
+        edit, found_by = point.node is not before.node, state.trials[point.number]
+        share = ledger.of_node(point.node) if edit else ledger.of_proposer(found_by)
+        share.gain += present_loss(before) - present_loss(point)
     for trial in runs_of(state):
         if trial.purpose != "holdout":
             ledger.of_trial(trial).trials += 1
@@ -65,8 +67,11 @@ class _Ledger:
             self._tuning, self._steering, *self._edits.values(), self._enqueued, self._lost,
             self._checks,
         ]  # fmt: skip
-        #: The trial with which each node became the best.
-        self._won = {point.node: number for number, point in reversed(History(state).bests)}
+        # An edit that won on its second try also cost its first.
+        for node in reversed(line.nodes):
+            for source in node.sources if node in self._edits else ():
+                self._edits.setdefault(source, self._edits[node])
+        self._won = History(state).won
         self._made: dict[int | None, list[Node]] = defaultdict(list)
         for node in line.nodes:
             self._made[node.step].append(node)
@@ -83,7 +88,7 @@ class _Ledger:
         """A repeat is charged to whatever found the point, and a retune to its edit."""
         node = self._state.nodes[trial.node]
         first = trial if trial.repeats is None else self._state.trials[trial.repeats]
-        if first.purpose in ("baseline", "sabotage") or first.proposer == "control":
+        if {first.purpose, trial.purpose} & _CHECKS or first.proposer == "control":
             return self._checks
         if node.parent and first.number <= self._won.get(node, first.number):
             return self.of_node(node)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from hybridsearch import evidence
-from hybridsearch.records import Line, Point, TrialRecord
+from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.state import State
 
 T = TypeVar("T")
@@ -25,6 +26,19 @@ def runs_of(state: State) -> list[TrialRecord]:
 
 def failed(trial: TrialRecord) -> bool:
     return trial.outcome in ("infeasible", "rejected", "broken")
+
+
+def drift_since(line: Line, trial: float) -> float:
+    """How far the baseline's loss has drifted since a trial."""
+    return sum(by for first, by in line.shifts if trial < first)
+
+
+def present_loss(point: Point) -> float:
+    """A point's loss as it would be now, so that two points compare across a drift."""
+    line = point.node.line
+    # The runs that showed the drift have become the baseline's own.
+    current = point is line.baseline or point is line.best
+    return point.loss + (0 if current else drift_since(line, point.runs[-1].number))
 
 
 def thin(things: Sequence[T], most: int) -> list[T]:
@@ -67,21 +81,26 @@ class History:
         self.bests: list[tuple[int, Point]] = [
             (self.trials[finished - 1].number, point) for finished, point in line.wins
         ]
+        #: The trial with which each node first became the best.
+        self.won: dict[Node, int] = {point.node: number for number, point in self.bests[::-1]}
         #: Nineteen runs of twenty lie this close to their setting's mean.
         self.band = 2 * evidence.noise(line.best.node).sd
 
     @property
     def steps(self) -> tuple[list[float], list[float]]:
         """The corners of the confirmed best. It ends past the last trial, which may be a win."""
-        corners = [*self.bests, (self.trials[-1].number + 0.5, self.line.best)]
-        return [number for number, _ in corners], [point.value for _, point in corners]
+        line, numbers = self.line, [number for number, _ in self.bests]
+        xs = sorted([*numbers, *(first for first, _ in line.shifts), self.trials[-1].number + 0.5])
+        points = (self.bests[bisect_right(numbers, x) - 1][1] for x in xs)
+        losses = (present_loss(p) - drift_since(line, x) for x, p in zip(xs, points, strict=True))
+        return xs, [loss * line.sign for loss in losses]
 
     def scale(self, share: float = 0.25) -> Scale:
         """A scale that holds every best with its noise, and at least this share of the runs."""
         line = self.line
-        losses = sorted(line.losses(self.trials))
-        bests = [point.loss for _, point in self.bests]
-        share = share if len(bests) > 1 else max(share, 0.7)
+        losses = sorted(value * line.sign for _, value in self.measured)
+        bests = [value * line.sign for value in self.steps[1]]
+        share = share if len(self.bests) > 1 else max(share, 0.7)
         needed = max(max(bests) + self.band, losses[int(share * len(losses))])
         floor = min(bests) - self.band
         # A band that reaches below zero would rule out a logarithmic scale.

@@ -51,6 +51,7 @@ def _entry(node: Node) -> Iterator[str]:
         "Tries again": ", ".join(f"node {source.number}" for source in node.sources),
         "Metric": _value(point) if point else "not measured",
         "After tuning": _value(wins[-1]) if len(wins) > 1 else None,
+        "Doubt": node.doubt,
         "Held": node.held,
         "Conclusion": node.conclusion,
     }

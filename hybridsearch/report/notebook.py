@@ -53,11 +53,11 @@ def _plot(history: History) -> dict[str, Any]:
 
     def stairs(shift: float) -> list[str]:
         numbers, values = history.steps
-        levels = zip(numbers, numbers[1:], values, strict=False)
-        return [f"{x(n)},{y(value + shift)}" for *ends, value in levels for n in ends]
+        treads = zip(numbers, numbers[1:], values, strict=False)
+        return [f"{x(n)},{y(value + shift)}" for *ends, value in treads for n in ends]
 
     inside = [(t, value) for t, value in history.measured if scale.nearest(value) == value]
-    edits = {p.node: (n, p) for n, p in reversed(history.bests) if p.node.parent}
+    levels = dict(zip(*history.steps, strict=True))
     return {
         "size": (WIDTH, HEIGHT),
         "scale": scale,
@@ -66,7 +66,7 @@ def _plot(history: History) -> dict[str, Any]:
         "failures": sorted({round(x(trial.number)) for trial in history.failed}),
         "best": " ".join(stairs(0)),
         "band": " ".join(stairs(history.band) + stairs(-history.band)[::-1]),
-        "edits": [(x(number), y(point.value), node) for node, (number, point) in edits.items()],
+        "edits": [(x(n), y(levels[n]), node) for node, n in history.won.items() if node.parent],
     }
 
 

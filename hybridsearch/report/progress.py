@@ -134,6 +134,10 @@ def _news(state: State, event: ev.Event) -> str | None:
             return f"Node {number} is held until you approve it: {one_line(event.reason, 300)}"
         case ev.Approved():
             return f"Node {event.node} is approved."
+        case ev.Widened():
+            return "Tuning has stalled, so its next trials stray further."
+        case ev.DriftChecked(drifted=True):
+            return "The baseline has drifted, so it and the best are measured again."
         case ev.Noted():
             return f"Note: {one_line(event.text, 300)}"
         case ev.Promoted() if event.conclusion:

@@ -21,14 +21,15 @@ def _sample(line: Line, space: Space) -> tuple[list[list[float]], list[float]]:
     shifts, shift = {}, 0.0
     for node in line.best.node.lineage:
         if node.parent and node.anchor:
-            shift += node.anchor.losses[0] - node.parent_loss
+            shift += node.anchor.first_loss - node.parent_loss
         shifts[node.number] = shift
-    runs = thin([(t, t.value) for t in panels.settings(line) if t.value is not None], MOST_RUNS)
+    measured = [(t, loss) for t in panels.settings(line) if (loss := line.loss(t)) is not None]
+    runs = thin(measured, MOST_RUNS)
     points = [
         [space[name].to_unit(value) for name, value in complete(space, trial.params).items()]
         for trial, _ in runs
     ]
-    return points, [value * line.sign - shifts[trial.node] for trial, value in runs]
+    return points, [loss - shifts[trial.node] for trial, loss in runs]
 
 
 def importances(line: Line) -> tuple[dict[str, float], str]:

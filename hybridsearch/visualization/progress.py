@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from itertools import pairwise
 
 from hybridsearch.markup.nodes import fate, result
 from hybridsearch.records import Node, TrialRecord
-from hybridsearch.report.history import History, Scale, thin
+from hybridsearch.report.history import History, Scale, present_loss, thin
 from hybridsearch.state import State
 from hybridsearch.text import count, figure
 from hybridsearch.visualization import look
@@ -67,7 +68,7 @@ def draw(state: State) -> Picture:
 
 def _named(history: History) -> list[tuple[int, Node]]:
     gains = {
-        (number, point.node): before.loss - point.loss
+        (number, point.node): present_loss(before) - present_loss(point)
         for (_, before), (number, point) in pairwise(history.bests)
         if point.node is not before.node and fate(point.node) == "kept"
     }
@@ -76,13 +77,12 @@ def _named(history: History) -> list[tuple[int, Node]]:
 
 def _runs(history: History, scale: Scale) -> list[Part]:
     line, crowd = history.line, len(history.measured)
-    edits = {node.number for node in line.nodes[1:]}
-    won = {point.node.number: number for number, point in reversed(history.bests)}
+    edits = {node.number: history.won.get(node, math.inf) for node in line.nodes[1:]}
 
     def kind(trial: TrialRecord) -> str:
         if trial.repeats is not None or trial.purpose == "baseline":
             return "Repeat"
-        if trial.node in edits and trial.number <= won.get(trial.node, trial.number):
+        if trial.number <= edits.get(trial.node, -1):
             return "Testing an edit"
         return "Steered" if trial.proposer == "llm" or trial.steered else "Tuning"
 
@@ -125,14 +125,13 @@ def _best(history: History) -> list[Part]:
 
 
 def _edits(history: History, scale: Scale) -> list[Part]:
-    won = {point.node: number for number, point in reversed(history.bests)}
     results = [(node, point) for node in history.line.nodes[1:] if (point := result(node))]
     traces = []
     for kept in (False, True):
         group = [(node, point) for node, point in results if (fate(node) == "kept") == kept]
         trace = marks(
             "Edit kept" if kept else "Edit not kept",
-            [won.get(node, point.number) for node, point in group],
+            [history.won.get(node, point.number) for node, point in group],
             [scale.nearest(point.value) for _, point in group],
             [about(node) for node, _ in group],
             symbol="diamond", size=12 if kept else 9 if len(group) < 30 else 6,

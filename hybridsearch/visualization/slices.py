@@ -24,7 +24,7 @@ def draw(state: State, names: Sequence[str] | None = None) -> Picture:
         return look.blank(TITLE, panels.NO_PARAMETERS)
     every = panels.settings(line)
     trials = thin(every, DOTS // len(space))
-    losses = sorted(line.losses(trials))
+    losses = sorted(trial.value * line.sign for trial in trials if trial.value is not None)
     needed = max(losses[len(losses) * 9 // 10], line.baseline.loss, line.best.loss)
     scale = Scale.up_to(line, [line.best.loss, *losses], needed)
     y_axis = look.metric_axis(line, scale) | {"title": None, "nticks": 5}

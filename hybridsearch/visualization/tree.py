@@ -19,7 +19,8 @@ ROW = 26
 _MARKERS: dict[Fate, tuple[str, str]] = {
     "baseline": ("circle", look.INK),
     "kept": ("circle", look.BEST),
-    "superseded": ("circle", look.FAINT),
+    "overtaken": ("circle", look.FAINT),
+    "superseded": ("diamond-open", look.MUTED),
     "held": ("square", look.STEERING),
     "open": ("circle-open", look.TUNING),
     "dropped": ("circle-open", look.MUTED),
@@ -48,7 +49,9 @@ def _rows(line: Line) -> Iterator[list[Node]]:
         dead = [
             child
             for child in children[node]
-            if crowded and not children[child] and fate(child) in ("dropped", "failed")
+            if crowded
+            and not children[child]
+            and fate(child) in ("dropped", "failed", "superseded")
         ]
         yield from (dead[i : i + FOLDED] for i in range(0, len(dead), FOLDED))
         rest = [child for child in children[node] if child not in dead]
