@@ -15,7 +15,7 @@ def init(arguments: argparse.Namespace) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="the script, and other files that may be edited")
-    add("--command", help="how to run it (default: from the first file's kind)")
+    add("--command", dest="how", metavar="COMMAND", help="default: from the first file's kind")
     add("--metric", metavar="NAME", help="the number to improve; with it, nothing is run")
     add("--direction", choices=["minimize", "maximize"], help="default: from the metric's name")
     add("--gate", metavar="COMMAND", help="tests that must pass before each run")

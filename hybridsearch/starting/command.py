@@ -26,15 +26,15 @@ MAX_PROPOSED = 30
 
 
 def start(arguments: argparse.Namespace) -> None:
-    root, named = projects.locate(arguments.files, here=bool(arguments.command))
+    root, named = projects.locate(arguments.files, here=bool(arguments.how))
     if os.path.lexists(root / config.NAME):
         raise InvalidInput(f"{root / config.NAME} exists. Edit it, or move it away to start anew.")
-    plan = projects.recognise(root, named, arguments.command)
+    plan = projects.recognise(root, named, arguments.how)
     plan.gate = arguments.gate or plan.gate
     plan.llm = None if arguments.llm == "none" else arguments.llm
     if plan.kind:
         _say(f"This is {plan.kind}.")
-    _propose(plan, flags=not (arguments.command or plan.kind))
+    _propose(plan, flags=not (arguments.how or plan.kind))
     _choose_metric(plan, arguments)
     files = _offer_changes(plan, arguments)
     offer = offers.sabotage(plan)
