@@ -36,7 +36,7 @@ def documents(files: Sequence[Path], context: int, *, validation: bool) -> Itera
 
 
 def _parquet(path: Path) -> Iterator[str]:
-    from pyarrow import parquet
+    from pyarrow import parquet  # type: ignore[import-untyped]
 
     with parquet.ParquetFile(path) as file:
         if "text" not in (names := file.schema_arrow.names):

@@ -77,6 +77,8 @@ def train_source(sizes: Mapping[str, object]) -> str:
 def write_project(folder: Path, preset: Preset, corpus: Corpus) -> Path:
     """train.py and program.md are the user's once written. The rest is renewed, so that a study
     notices a change to it."""
+    if folder.resolve().is_relative_to(corpus.source):
+        raise ValueError(f"A run may not read {corpus.source}, so keep {folder} outside it.")
     skip = shutil.ignore_patterns("__pycache__")
     shutil.copytree(HERE / "harness", folder / "harness", ignore=skip, dirs_exist_ok=True)
     stored = {"preset": asdict(preset), "corpus": asdict(corpus)}

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 if TYPE_CHECKING:
+    from benchmarks.autoresearch.harness.attention import Attend
     from benchmarks.autoresearch.harness.trainee import Run
 
 DEPTH = 8  # tune: 4..24
@@ -50,11 +51,11 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)
 
 
-class Block(nn.Module):
-    def __init__(self, run: Run, width: int, window: int, own_values: bool) -> None:
+class Block(nn.Module):  # type: ignore[misc]
+    def __init__(self, run: Run, width: int, attend: Attend, own_values: bool) -> None:
         super().__init__()
         bound = math.sqrt(3 / width)
-        self.attend = run.attention(HEAD_DIM, window)
+        self.attend = attend
         self.query = nn.Parameter(uniform(width, width, bound))
         self.key = nn.Parameter(uniform(width, width, bound))
         self.value = nn.Parameter(uniform(width, width, bound))
@@ -80,8 +81,8 @@ class Block(nn.Module):
         return x + F.linear(hidden * hidden, self.down)
 
 
-class GPT(nn.Module):
-    def __init__(self, run: Run) -> None:
+class GPT(nn.Module):  # type: ignore[misc]
+    def __init__(self, run: Run, attends: dict[str, Attend]) -> None:
         super().__init__()
         self.width = width = math.ceil(DEPTH * ASPECT_RATIO / HEAD_DIM) * HEAD_DIM
         self.embedding = nn.Parameter(torch.randn(run.vocabulary, width).to(run.dtype))
@@ -89,9 +90,8 @@ class GPT(nn.Module):
         self.keep = nn.Parameter(torch.ones(DEPTH))
         self.recall = nn.Parameter(torch.full([DEPTH], 0.1))
         kinds = (WINDOW_PATTERN * DEPTH)[: DEPTH - 1] + "L"
-        windows = {"S": run.context // 2, "L": run.context}
         self.blocks = nn.ModuleList(
-            Block(run, width, windows[kind], (DEPTH - i) % 2 == 1) for i, kind in enumerate(kinds)
+            Block(run, width, attends[kind], (DEPTH - i) % 2 == 1) for i, kind in enumerate(kinds)
         )
         speeds = 10_000 ** -(torch.arange(0, HEAD_DIM, 2) / HEAD_DIM)
         angles = torch.arange(run.context)[:, None, None] * speeds
@@ -123,6 +123,7 @@ class Adam:
 
 
 def orthogonalise(x: Tensor) -> Tensor:
+    """Each matrix of a stack."""
     if x.shape[-2] > x.shape[-1]:
         return orthogonalise(x.mT).mT
     x = x / (1.02 * x.norm(dim=(-2, -1), keepdim=True) + 1e-7)
@@ -167,8 +168,10 @@ def schedule(progress: float) -> float:
 class Trainer:
     def __init__(self, run: Run) -> None:
         self.run, self.steps = run, 0
+        windows = {"S": run.context // 2, "L": run.context}
+        attends = {kind: run.attention(HEAD_DIM, window) for kind, window in windows.items()}
         with torch.device(run.device):
-            self.model = model = GPT(run)
+            self.model = model = GPT(run, attends)
         self.forward = run.compile(model)
         self.autocast = torch.autocast(
             run.device, enabled=run.dtype == torch.bfloat16, dtype=torch.bfloat16

@@ -6,6 +6,7 @@ A path takes queries, keys and values as (batch, position, head, channel). A pos
 
 import importlib.util
 import json
+import math
 import os
 import time
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from torch.nn import functional
 from .settings import Preset
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
-#: Relative error. Rounding to bfloat16 gives under 0.01, and a window that is off by one over 0.1.
+#: Relative error. Rounding to bfloat16 gives about 0.005, and a window that is off by one 0.9.
 TOLERANCE = 0.03
 
 
@@ -34,7 +35,7 @@ def _mask(context: int, window: int, device: str) -> Tensor:
 
 
 def flash3(context: int, window: int, device: str) -> Attend:
-    from flash_attn_interface import flash_attn_func
+    from flash_attn_interface import flash_attn_func  # type: ignore[import-not-found]
 
     reach = (window - 1, 0) if window < context else (-1, -1)
     return lambda q, k, v: flash_attn_func(q, k, v, causal=True, window_size=reach)
@@ -98,11 +99,12 @@ def measure(name: str, preset: Preset, head_dim: int, window: int) -> tuple[floa
     if preset.compile:
         torch.compiler.reset()  # The paths share code, which may be compiled only so many times.
         attend = torch.compile(attend, dynamic=False, fullgraph=True)
-    shape = (3, preset.evaluation_batch, context, max(1, 512 // head_dim), head_dim)
+    shape = (3, 4 * preset.evaluation_batch, context, max(1, 512 // head_dim), head_dim)
     drawn = torch.randn(shape, device=device, generator=torch.Generator(device).manual_seed(0))
     # Queries point at the keys just inside or just outside the window, so that its edge matters.
-    drawn[0, :, ::2] += drawn[1].roll(window - 1, 1)[:, ::2]
-    drawn[0, :, 1::2] += drawn[1].roll(window, 1)[:, 1::2]
+    pull = math.log(window) / math.sqrt(head_dim)
+    drawn[0, :, ::2] += pull * drawn[1].roll(window - 1, 1)[:, ::2]
+    drawn[0, :, 1::2] += pull * drawn[1].roll(window, 1)[:, 1::2]
     inputs = [x.to(getattr(torch, preset.dtype), copy=True).requires_grad_() for x in drawn]
     expected = _with_gradients(_reference(context, window, device), *(x[:1] for x in inputs))
     errors = [

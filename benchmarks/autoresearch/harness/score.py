@@ -4,6 +4,7 @@ train.py runs in a second process. It gets the training data only when the clock
 start, never gets a validation target, and cannot write to this process's standard output.
 """
 
+import atexit
 import json
 import mmap
 import multiprocessing
@@ -53,7 +54,7 @@ class Link:
 def score(preset: Preset, corpus: Corpus, seed: int) -> dict[str, float]:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        cache = seal.CompileCache(_cache_folder() if preset.compile else scratch)
+        cache = seal.CompileCache(None if preset.compile else scratch)
         stack.enter_context(cache.opened())
         size = 4 * preset.evaluation_batch * preset.context * preset.vocabulary
         host_buffer = mmap.mmap(-1, size)
@@ -62,16 +63,10 @@ def score(preset: Preset, corpus: Corpus, seed: int) -> dict[str, float]:
         # Forking saves a second import of torch. No secret has been read yet, and CUDA is unused.
         if (child := os.fork()) == 0:
             ours.close()
-            _become_trainee(theirs, preset, corpus, seed, host_buffer, scratch, cache.kernels)
+            _become_trainee(theirs, preset, corpus, seed, host_buffer, scratch, cache)
         theirs.close()
         stack.callback(_kill, child)
         return _referee(Link(ours, clock), preset, corpus, host_buffer, cache)
-
-
-def _cache_folder() -> Path:
-    """A study sets the variable. Each GPU has its own folder, as a run clears up in it."""
-    shared = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or Path.home() / ".cache/torchinductor"
-    return Path(shared, "autoresearch-" + os.environ.get("CUDA_VISIBLE_DEVICES", "0")).absolute()
 
 
 def _become_trainee(*arguments: Any) -> None:
@@ -104,7 +99,7 @@ def _referee(
     rows = np.fromfile(corpus.validation, np.int16).reshape(-1, preset.context + 1)
     rows = np.resize(rows, (preset.validation_rows, preset.context + 1))
     plan = evaluation.plan(rows, preset.evaluation_batch)
-    if not link.wait(deadline, slow)["on_device"] or logits is None:
+    if not link.wait(deadline, slow)["logits_on_gpu"] or logits is None:
         logits = trainee.host_logits(host_buffer, preset)
 
     cache.close()
@@ -139,6 +134,7 @@ def _referee(
         "uncounted_seconds": finished - imported - (ended - began),
         "start_up_seconds": ready - imported,
         "evaluation_seconds": finished - ended,
+        "logits_on_gpu": logits.is_cuda,
         **{name: reported[name] for name in REPORTED},
     }
 
@@ -149,6 +145,8 @@ def _share_logits(link: Link, preset: Preset) -> Tensor | None:
     if preset.device == "cuda":
         shape = (preset.evaluation_batch, preset.context, preset.vocabulary)
         logits = torch.empty(shape, device="cuda")
+        # On exit torch warns of the buffer that the trainee held, after any error that matters.
+        atexit.register(os.dup2, os.open(os.devnull, os.O_WRONLY), 2)
         try:
             handle = bytes(ForkingPickler.dumps(logits))
         except RuntimeError as error:

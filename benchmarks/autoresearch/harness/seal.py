@@ -21,6 +21,14 @@ def available() -> bool:
 
 def apply(hidden: Sequence[Path], writable: Sequence[Path]) -> None:
     """Landlock also bars TCP, and other processes' memory, descriptors and signals."""
+    for _ in range(20):
+        # In a busy folder, such as /tmp, an entry can go between its rule and the ruleset's use.
+        with suppress(FileNotFoundError):
+            return _apply(hidden, writable)
+    return _apply(hidden, writable)
+
+
+def _apply(hidden: Sequence[Path], writable: Sequence[Path]) -> None:
     from py_landlock import AccessFs, Landlock, PathError, Scope
 
     rules = Landlock(strict=False).allow_scope(Scope.ABSTRACT_UNIX_SOCKET)
@@ -47,7 +55,11 @@ def _all_but(hidden: Sequence[Path]) -> Iterator[Path]:
 class CompileCache:
     """Shared between runs, less whatever a run wrote once it had seen data, such as weights."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
+        # A study sets the first variable. Each GPU has a folder of its own, as a run clears it up.
+        shared = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or Path.home() / ".cache/torchinductor"
+        device = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+        folder = folder or Path(shared, f"autoresearch-{device}").absolute()
         self.kernels = folder / "kernels"
         self._mark = folder / "closed"
         self._lock = folder / "lock"
@@ -62,6 +74,14 @@ class CompileCache:
                 self._remove_since(self._mark.stat().st_ctime_ns)
                 self._mark.unlink()
             yield
+
+    def use(self) -> None:
+        os.environ.update(
+            TORCHINDUCTOR_CACHE_DIR=str(self.kernels),
+            TRITON_CACHE_DIR=str(self.kernels / "triton"),
+            CUDA_CACHE_PATH=str(self.kernels / "cuda"),
+            PYTORCH_KERNEL_CACHE_PATH=str(self.kernels),
+        )
 
     def close(self) -> None:
         self._mark.touch()

@@ -13,6 +13,7 @@ class Corpus:
     """A prepared folder. Rows are stored as 16-bit tokens, `context` + 1 to a row."""
 
     name: str
+    #: Its parent holds nothing but prepared text, and is hidden whole.
     folder: str
     #: The text that it was made from, validation included.
     source: str

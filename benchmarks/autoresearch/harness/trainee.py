@@ -62,12 +62,12 @@ def serve(
     seed: int,
     host_buffer: mmap.mmap,
     scratch: Path,
-    kernels: Path,
+    cache: seal.CompileCache,
 ) -> None:
     def tell(**figures: float) -> None:
         scorer.send_bytes(json.dumps(figures).encode())
 
-    _enter(preset, corpus, scratch, kernels)
+    _enter(preset, corpus, scratch, cache)
     tell()
     _claim_memory(preset)
     module = importlib.import_module("train")
@@ -79,7 +79,7 @@ def serve(
     trainer = module.Trainer(run)
     gc.freeze()
     gc.disable()
-    tell(on_device=logits.is_cuda)
+    tell(logits_on_gpu=logits.is_cuda)
 
     data = mmap.mmap(recv_handle(scorer), 0, access=mmap.ACCESS_READ)
     run._rows = np.frombuffer(data, np.int16).reshape(-1, preset.context + 1)
@@ -111,21 +111,15 @@ def serve(
         tell()
 
 
-def _enter(preset: Preset, corpus: Corpus, scratch: Path, kernels: Path) -> None:
-    os.environ.update(
-        TMPDIR=str(scratch),
-        TORCHINDUCTOR_CACHE_DIR=str(kernels),
-        TRITON_CACHE_DIR=str(kernels / "triton"),
-        CUDA_CACHE_PATH=str(kernels / "cuda"),
-        PYTORCH_KERNEL_CACHE_PATH=str(kernels),
-        PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True",
-    )
+def _enter(preset: Preset, corpus: Corpus, scratch: Path, cache: seal.CompileCache) -> None:
+    cache.use()
+    os.environ.update(TMPDIR=str(scratch), PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
     tempfile.tempdir = None
     sys.dont_write_bytecode = True
     if seal.available():
         # The GPU's driver and the compiler's workers need devices and shared memory.
-        shared = [kernels, Path("/dev")] if preset.compile or preset.device == "cuda" else []
-        seal.apply([Path(corpus.folder), Path(corpus.source)], [scratch, *shared])
+        shared = [cache.kernels, Path("/dev")] if preset.compile or preset.device == "cuda" else []
+        seal.apply([Path(corpus.folder).parent, Path(corpus.source)], [scratch, *shared])
     if preset.compile:
         importlib.import_module("torch._inductor.compile_fx")
 
