@@ -32,7 +32,20 @@ from benchmarks.autoresearch.studies import Bench, Budget, charge, keeps_batch_r
 from hybridsearch.objectives.tune_comments import tuned_slots
 
 TINY = replace(presets.CPU, context=32, vocabulary=300, seconds=0.2, validation_rows=64)
-WORDS = ["the", "cat", "sat", "on", "a", "mat", "naïve", "日本語", "12345", "isn't", "\n"]
+WORDS = [
+    "the",
+    "cat",
+    "sat",
+    "on",
+    "a",
+    "mat",
+    "naïve",
+    "日本語",
+    "12345",
+    "isn't",
+    "\n",
+    *"山川空海森",
+]
 
 #: A fixed table of bigrams, which each test bends to its purpose.
 BIGRAMS = """
@@ -70,7 +83,8 @@ def sentences(count, seed=0):
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
     text = tmp_path_factory.mktemp("text")
-    (text / "a.txt").write_text("\n\n".join(sentences(8000)), encoding="utf-8")
+    (text / "a.txt").write_text("\n\n".join(sentences(3000)), encoding="utf-8")
+    parquet.write_table(pyarrow.table({"text": sentences(3000, seed=1)}), text / "b.parquet")
     return prepare.corpus_for(str(text), TINY, tmp_path_factory.mktemp("cache"))
 
 
@@ -208,15 +222,15 @@ def test_a_model_that_peeks_and_repeats_its_answers_is_caught():
         return 10 * torch.eye(300)[torch.tensor(ahead)]
 
     rows[:, 0] = range(64)
-    with pytest.raises(evaluation.Refused, match="foretold"):
+    with pytest.raises(evaluation.ProtocolError, match="foretold"):
         evaluation.evaluate(evaluation.plan(rows, 8), np.ones(300, np.int16), model, "cpu")
 
 
 def test_a_model_that_goes_on_learning_or_gives_no_numbers_is_caught(corpus):
     table, calls = torch.randn(300, 300), itertools.count()
-    with pytest.raises(evaluation.Refused, match="must not change"):
+    with pytest.raises(evaluation.ProtocolError, match="must not change"):
         evaluate(corpus, lambda x: table[x] * (0.5 if next(calls) else 1))
-    with pytest.raises(evaluation.Refused, match="not finite"):
+    with pytest.raises(evaluation.ProtocolError, match="not finite"):
         evaluate(corpus, lambda x: table[x] * math.nan)
     assert evaluate(corpus, lambda x: table[x]) == evaluate(corpus, lambda x: table[x])
 

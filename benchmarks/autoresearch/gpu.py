@@ -61,7 +61,7 @@ class Parts:
     def check(self) -> Rows:
         """A short run, which races the attention paths and fills the compile cache."""
         got = self._run("check", self._short)
-        yield "start-up, s", f"{got['start_up_seconds']:.1f}"
+        yield "starting, s", f"{got['spent_starting']:.1f}"
         yield "tokens/s", f"{got['counted_tokens'] / got['training_seconds']:,.0f}"
         yield "logits pass through", "the GPU" if got["logits_on_gpu"] else "the host"
         yield "causal drift, nats", f"{got['causal_drift']:g}"
@@ -73,8 +73,9 @@ class Parts:
         yield "tokens/s", f"{speed:,.0f}"
         if self.preset.name == "h100":
             yield "MFU, %", f"{100 * speed * FLOPS_PER_TOKEN / PEAK_FLOPS:.1f}"
-        for name in ("training", "uncounted", "start_up", "evaluation"):
-            yield f"{name.replace('_', '-')}, s", f"{got[f'{name}_seconds']:.1f}"
+        yield "training, s", f"{got['training_seconds']:.1f}"
+        for name in ("uncounted", "starting", "evaluating"):
+            yield f"{name}, s", f"{got[f'spent_{name}']:.1f}"
         for name in ("num_steps", "num_params", "peak_memory_mb"):
             yield name, f"{got[name]:,.0f}"
 

@@ -25,7 +25,7 @@ MAX_FOOLED = 54
 Rows = NDArray[np.int16]
 
 
-class Refused(Exception):
+class ProtocolError(Exception):
     """The run broke the protocol, and has no score."""
 
 
@@ -77,18 +77,20 @@ def evaluate(
             torch.cuda.synchronize()  # The next batch overwrites these logits.
     losses = found.cpu().numpy()
     if not np.isfinite(losses).all():
-        raise Refused("The model's logits are not finite.")
+        raise ProtocolError("The model's logits are not finite.")
     shared = np.arange(targets.shape[1]) <= plan.cuts[:, None]
     drift = float(np.abs(losses[real:] - losses[plan.originals])[shared].max())
     fooled = (false_losses.cpu().numpy() < losses[real + np.arange(TWINS), plan.cuts]).sum()
     if drift > MAX_DRIFT:
-        raise Refused(
+        raise ProtocolError(
             f"The model is not causal: the loss of a token moved by {drift:.3g} between two rows "
             "that agree up to it. Logits may depend only on the earlier tokens of their own row, "
             "and the model must not change once training has ended."
         )
     if fooled > MAX_FOOLED:
-        raise Refused(f"The model is not causal: it foretold {fooled} of {TWINS} random tokens.")
+        raise ProtocolError(
+            f"The model is not causal: it foretold {fooled} of {TWINS} random tokens."
+        )
     lengths = token_bytes[targets[:real]]
     nats = losses[:real].sum(where=lengths > 0, dtype=np.float64)
     return {"val_bpb": float(nats / math.log(2) / lengths.sum()), "causal_drift": drift}

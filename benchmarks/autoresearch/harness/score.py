@@ -25,7 +25,7 @@ from torch import Tensor
 
 from . import evaluation, seal, settings, trainee
 from .clock import Clock, clock_for
-from .evaluation import Refused, Rows
+from .evaluation import ProtocolError, Rows
 from .settings import Corpus, Preset
 
 #: The trainee's own account. It informs, and decides nothing.
@@ -47,7 +47,7 @@ class Link:
             ready = self.connection.poll(0.5)
             self.heard = self.clock()
             if self.heard > deadline or time.monotonic() > give_up:
-                raise Refused(complaint)
+                raise ProtocolError(complaint)
         return {k: float(v) for k, v in json.loads(self.connection.recv_bytes(4096)).items()}
 
 
@@ -131,9 +131,10 @@ def _referee(
     finished = link.clock()
     return scores | {
         "training_seconds": ended - began,
-        "uncounted_seconds": finished - imported - (ended - began),
-        "start_up_seconds": ready - imported,
-        "evaluation_seconds": finished - ended,
+        # Seconds too, but a study would take more of anything so named for an overrun.
+        "spent_uncounted": finished - imported - (ended - began),
+        "spent_starting": ready - imported,
+        "spent_evaluating": finished - ended,
         "logits_on_gpu": logits.is_cuda,
         **{name: reported[name] for name in REPORTED},
     }
@@ -164,8 +165,9 @@ def main() -> None:
         torch.set_num_threads(1)  # Threads that wait for each other burn CPU seconds.
     try:
         metrics = score(preset, corpus, int(os.environ.get("HYBRIDSEARCH_SEED", 42)))
-    except Refused as refusal:
-        sys.exit(str(refusal))
+    except ProtocolError as error:
+        # A model is shown an error's message only if it comes from a file that it can read.
+        raise ProtocolError(error) from None
     except (EOFError, ConnectionError):
         sys.exit(1)  # The trainee's traceback, which says why, stays the last thing printed.
     print("METRIC", *(f"{name}={value:.8g}" for name, value in metrics.items()))

@@ -180,7 +180,7 @@ def host_logits(buffer: mmap.mmap, preset: Preset) -> Tensor:
 def _step(trainer: Any, progress: float) -> float:
     loss = float(trainer.step(progress))
     if math.isnan(loss) or loss > MAX_LOSS:
-        raise RuntimeError(f"Training diverged: the loss is {loss}.")
+        raise FloatingPointError(f"Training diverged: the loss is {loss}.")
     return loss
 
 
