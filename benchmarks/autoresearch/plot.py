@@ -87,6 +87,7 @@ def plot(folder: Path, published: Path | None, out: Path) -> str:
         _draw(panels[-1], read_published(published), "--", PUBLISHED_HOURS)
     if apart:
         panels[-1].set_title("Published, on ClimbMix and an H200: not comparable")
+    out.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(out, dpi=150)
     header = "Method", "Seed", "Trials", "Failed", "Hours", "First run", "Best run", "Confirmed"
     return markdown(header, rows)
