@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import math
 import numbers
 import os
@@ -11,7 +12,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hybridsearch.advisor.advisor import Advisor
 from hybridsearch.advisor.instructions import Instructions
@@ -20,12 +21,14 @@ from hybridsearch.decisions import Rules
 from hybridsearch.errors import InvalidInput
 from hybridsearch.events import Direction
 from hybridsearch.journal import Journal
+from hybridsearch.keys import remember
 from hybridsearch.limits import Limits, parse_limits
 from hybridsearch.loop import Loop, Settings, interrupt_running
-from hybridsearch.objectives import confinement
+from hybridsearch.objectives import confinement, scratch
 from hybridsearch.objectives.function_objective import FunctionObjective
 from hybridsearch.objectives.function_source import gather
-from hybridsearch.objectives.protocol import Objective
+from hybridsearch.objectives.hardware import hardware
+from hybridsearch.objectives.protocol import Launcher, Objective
 from hybridsearch.objectives.script import PathLike, Paths, Script, listed, positive
 from hybridsearch.objectives.script_objective import ScriptObjective
 from hybridsearch.opening import open_line
@@ -35,6 +38,13 @@ from hybridsearch.repo import Repo
 from hybridsearch.report.progress import Progress
 from hybridsearch.search import Search
 from hybridsearch.space import tunable
+
+if TYPE_CHECKING:
+    from hybridsearch.objectives.cluster import Cluster
+    from hybridsearch.pruning import Pruning
+
+#: Each slot takes a thread here.
+MAX_JOBS = 1024
 
 
 class _Study(Protocol):
@@ -78,13 +88,18 @@ class Call:
         if self.patience != "auto":
             self._number("patience", numbers.Integral, 1)
         if self.n_jobs == -1:
-            self.n_jobs = os.cpu_count()
+            self.n_jobs = os.cpu_count() if self.executor is None else None
         self._number("n_jobs", numbers.Integral, 1)
         positive(self.trial_timeout, "trial_timeout")
         if isinstance(self.devices, str | int):
             raise InvalidInput(f"`devices` must be a list, such as [0, 1], not {self.devices!r}.")
-        self._slots = self.n_jobs or len(self.devices or ()) or 1
-        if self.devices and self._slots > len(self.devices):
+        self._devices = [str(device) for device in self.devices or ()]
+        self._slots = (
+            self.n_jobs or (len(self._devices) if self.executor is None else MAX_JOBS) or 1
+        )
+        if self._slots > MAX_JOBS:
+            raise InvalidInput(f"`n_jobs` can be at most {MAX_JOBS}, not {self._slots}.")
+        if self.devices and self._slots > len(self.devices) and self.executor is None:
             raise InvalidInput(f"n_jobs={self._slots} needs as many `devices`, not {self.devices}.")
 
     def _number(self, name: str, kind: type, least: float) -> None:
@@ -95,8 +110,28 @@ class Call:
             bound = f" of at least {least}" if math.isfinite(least) else ""
             raise InvalidInput(f"`{name}` must be {what}{bound}, not {value!r}.")
 
+    def _cluster(self, study: _Study) -> Cluster | None:
+        if self.executor is None:
+            return None
+        if not importlib.util.find_spec("distributed"):
+            raise InvalidInput("`executor` needs Dask: install hybridsearch's `cluster` extra.")
+        from hybridsearch.objectives.cluster import Cluster
+
+        return Cluster(self.executor, study.path, self._devices)
+
+    def _pruning(self) -> Pruning | None:
+        if self.pruner is None:
+            return None
+        from hybridsearch.pruning import Pruning
+
+        return Pruning(self.pruner, script=isinstance(self.objective, Script))
+
     def _objective(
-        self, study: _Study, repo: Callable[[], Repo], instructions: Instructions
+        self,
+        study: _Study,
+        repo: Callable[[], Repo],
+        instructions: Instructions,
+        launcher: Launcher | None,
     ) -> Objective:
         if not isinstance(self.objective, Script):
             return FunctionObjective(
@@ -106,13 +141,14 @@ class Call:
                 isolated=self._slots > 1 or bool(self.devices),
                 timeout=self.trial_timeout,
                 writable=[Path(path).expanduser().resolve() for path in listed(self.writable)],
+                launcher=launcher,
             )
         for name in ("editable", "gate", "holdout", "trial_timeout", "writable"):
             if getattr(self, name):
                 raise InvalidInput(
                     f"For a script, pass `{name.removeprefix('trial_')}` to hs.Script instead."
                 )
-        return ScriptObjective(self.objective, study.path, repo(), instructions.paths)
+        return ScriptObjective(self.objective, study.path, repo(), instructions.paths, launcher)
 
     def loop(
         self,
@@ -122,35 +158,46 @@ class Call:
         search: Search,
         callbacks: Sequence[Callable[[TrialRecord], None]],
     ) -> Loop:
-        limits = parse_limits(self.limits)
+        limits, pruning = parse_limits(self.limits), self._pruning()
         root = self.objective.root if isinstance(self.objective, Script) else Path.cwd()
         instructions = Instructions(study.instructions, root)
-        objective = self._objective(study, repo, instructions)
+        remember("api_key", getattr(study.llm, "api_key", None))
+        scratch.sweep(study.path)
         with contextlib.ExitStack() as on_error:
+            if cluster := self._cluster(study):
+                on_error.callback(cluster.close)
+            launcher = cluster.launch if cluster else None
+            objective = self._objective(study, repo, instructions, launcher)
             on_error.callback(objective.close)
             can_edit = bool(study.llm and objective.editable)
-            self._check_task(study, journal, objective, can_edit=can_edit)
+            self._check_task(study, objective, can_edit=can_edit)
+            confining = self._check_confinement(study, journal, can_edit=can_edit)
             advisor = None
             if study.llm:
                 advisor = Advisor(
                     study.llm, objective, repo, search, journal, instructions,
                     max_cost=self.max_cost, confine=self.confine,
+                    hidden=self.objective.hidden if isinstance(self.objective, Script) else (),
                 )  # fmt: skip
             interrupt_running(journal)
             terms = objective.contract()
+            if not cluster:  # A cluster's first workers settle it.
+                terms["hardware"] = hardware(self._devices)
             if limits:
                 terms["limits"] = ", ".join(sorted(map(str, limits)))
             open_line(
                 journal, objective, repo, terms=terms, direction=study.direction,
                 new_line=self.new_line,
             )  # fmt: skip
+            if cluster:
+                cluster.start(journal.state.line.contract, confining=confining)
             on_error.pop_all()
         state = journal.state
         if self.n_trials in (1, 2) and not state.measured:
             warnings.warn(
                 f"n_trials={self.n_trials} leaves nothing for the search: the baseline runs two or "
                 "three times first, to measure the noise.",
-                stacklevel=3,
+                stacklevel=4,
             )
         rules = Rules(
             None if self.n_trials is None else state.spent + self.n_trials,
@@ -163,16 +210,16 @@ class Call:
             sabotage=isinstance(self.objective, Script) and bool(self.objective.sabotage),
         )
         deadline = None if self.timeout is None else self._began + self.timeout
-        devices = [str(device) for device in self.devices or ()]
-        settings = Settings(rules, deadline, limits, devices, self.confine, callbacks)
+        devices, pool = ([], cluster.pool) if cluster else (self._devices, None)
+        settings = Settings(
+            rules, deadline, limits, devices, self.confine, callbacks, pruning, pool
+        )
         self._display = (
             Progress(rules.max_trials, deadline, self.max_cost) if self.progress else None
         )
         return Loop(journal, objective, search, advisor, repo, settings, self._display)
 
-    def _check_task(
-        self, study: _Study, journal: Journal, objective: Objective, *, can_edit: bool
-    ) -> None:
+    def _check_task(self, study: _Study, objective: Objective, *, can_edit: bool) -> None:
         budgets = (self.n_trials, self.timeout, self.max_cost, self.target)
         if study.llm and not study.llm.free and all(budget is None for budget in budgets):
             raise InvalidInput(
@@ -185,13 +232,19 @@ class Call:
                 "There is nothing to search. Mark a constant with a comment such as "
                 "`# tune: 1..10`, pass `space`, or set both `editable` and `llm`."
             )
+
+    def _check_confinement(self, study: _Study, journal: Journal, *, can_edit: bool) -> bool:
+        """Whether trials will need it. A cluster's workers answer for themselves."""
         state = journal.state
         edited = state.lines and any(node.author == "llm" for node in state.line.nodes)
-        if self.confine and (can_edit or edited) and not confinement.available():
+        needed = bool(self.confine and (can_edit or edited))
+        here = self.executor is None or isinstance(study.llm, Agent)
+        if needed and here and not confinement.available():
             raise InvalidInput(
                 "This system cannot confine code that a model writes, which takes Landlock (Linux "
                 "6.2 or later). To run such code with all of your own rights, pass confine=False."
             )
+        return needed
 
     def run(self, loop: Loop) -> None:
         try:

@@ -78,6 +78,8 @@ class _Optimize(_Table):
     limits: _Paths | dict[str, float] = []
     n_jobs: int | None = None
     devices: list[int | str] = []
+    executor: str | None = None
+    pruner: str | None = None
     confine: bool = True
 
 
@@ -94,7 +96,7 @@ class Config:
             tables = tomllib.loads(self._text)
         except FileNotFoundError:
             raise InvalidInput(
-                f"There is no {path}. docs/command-line.md shows how to write one."
+                f"There is no {path}. `hybridsearch init SCRIPT` writes one."
             ) from None
         except UnicodeDecodeError:
             raise InvalidInput(f"{path} is not UTF-8. Save it as UTF-8.") from None

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 
 #: A term with such a prefix counts only where both sides have it. Data and packages come and go
-#: with the code that uses them, which is a term itself or is editable.
-_REACHED = ("data ", "code ", "package ")
+#: with the code that uses them, which is a term itself or is editable. What is "seen", and a
+#: cluster's hardware, are learned from runs.
+_REACHED = ("data ", "code ", "package ", "seen ", "hardware")
 #: These terms hold digests, which would tell a reader nothing.
 _DIGESTED = ("data ", "code ", "file ")
 

@@ -24,6 +24,19 @@ class _Header(msgspec.Struct):
     format: int
 
 
+def _refuse_links(folder: Path) -> None:
+    """A study is written to and tidied, so a link in somebody else's could reach any file.
+
+    What trials make is left out: it is moved and removed, but never followed.
+    """
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            if os.path.islink(path := f"{parent}/{name}"):  # noqa: PTH114 - There may be 100,000.
+                raise StudyUnavailable(f"{path} is a link, which a study may not hold. Remove it.")
+        if parent in (f"{folder}/cache", f"{folder}/outputs", f"{folder}/work"):
+            folders.clear()
+
+
 class Journal:
     """Anyone may read at any time. Writing needs `writing()`, which one process holds at most."""
 
@@ -32,6 +45,7 @@ class Journal:
         self.lock = threading.RLock()
         self._file: int | None = None
         self._synced = 0.0
+        self._inspected = False
         self._forget()
 
     def _forget(self) -> None:
@@ -54,7 +68,7 @@ class Journal:
 
     def _catch_up(self) -> None:
         with self.lock:
-            if not self.path.exists() or self.path.stat().st_size == self._offset:
+            if not self.path.is_file() or self.path.stat().st_size == self._offset:
                 return
             with self.path.open("rb") as file:
                 file.seek(self._offset)
@@ -101,6 +115,9 @@ class Journal:
             return
         from filelock import FileLock, Timeout
 
+        if not self._inspected:
+            _refuse_links(self.path.parent)
+            self._inspected = True
         lock = FileLock(self.path.with_name("lock"), timeout=0.5)
         try:
             lock.acquire()

@@ -1,25 +1,72 @@
-"""Keeping LLM keys out of trials and records."""
+"""Keeping LLM keys out of trials, and every known secret out of records."""
 
 from __future__ import annotations
 
+import io
 import os
 import re
+from collections.abc import Iterator
 
 _KEY = re.compile(
     "(OPENAI|AZURE_OPENAI|ANTHROPIC|CLAUDE_CODE|CODEX|GOOGLE|GEMINI|OLLAMA|OPENROUTER|GROQ|MISTRAL"
     "|DEEPSEEK|XAI|TOGETHER|FIREWORKS|CEREBRAS|CO|TYPESAFE|HYBRIDSEARCH)"
     "_(API_KEY|AUTH_TOKEN|OAUTH_TOKEN)"
 )
+_SECRET = re.compile(r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)", re.IGNORECASE)
+#: A shorter value is a placeholder, such as "none", and may be an ordinary word.
+_SHORTEST = 12
+
+#: The secrets that are not in the environment, each with its name.
+_remembered: dict[str, str] = {}
+
+
+def remember(name: str, value: str | None) -> None:
+    if value and len(value) >= _SHORTEST:
+        _remembered[value] = name
+
+
+def _secrets() -> Iterator[tuple[str, str]]:
+    yield from list(_remembered.items())
+    for name in os.environ:
+        suspect = _KEY.fullmatch(name) or name.endswith("_API_KEY")
+        if suspect and len(value := os.environ[name]) >= _SHORTEST:
+            yield value, name
 
 
 def environment_without_keys() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not _KEY.fullmatch(name)}
+    """A key that was copied to a variable of another name goes too."""
+    keys = {value for value, name in _secrets() if _KEY.fullmatch(name)}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not _KEY.fullmatch(name) and value not in keys
+    }
+
+
+def dotenv_without_keys(data: bytes) -> bytes:
+    """A file of `NAME=VALUE` lines, less its LLM keys. Its secrets are redacted from now on."""
+    from dotenv.parser import parse_stream
+
+    kept = []
+    for binding in parse_stream(io.StringIO(os.fsdecode(data))):
+        name = (binding.key or "").removeprefix("\ufeff")
+        if _SECRET.fullmatch(name):
+            remember(name, binding.value)
+        if not _KEY.fullmatch(name):
+            kept.append(binding.original.string)
+    return os.fsencode("".join(kept))
+
+
+def secret_pattern() -> re.Pattern[bytes]:
+    return re.compile(b"|".join(re.escape(os.fsencode(v)) for v, _ in _secrets()) or rb"\A(?!)")
+
+
+def redact_bytes(data: bytes) -> bytes:
+    for value, name in _secrets():
+        data = data.replace(os.fsencode(value), os.fsencode(f"<{name}>"))
+    return data
 
 
 def redact(text: str) -> str:
     """Text that is fit to record: no key, and nothing that UTF-8 cannot hold."""
-    for name, value in os.environ.items():
-        # A short value is a placeholder, such as "none", and may be an ordinary word.
-        if len(value) >= 12 and (_KEY.fullmatch(name) or name.endswith("_API_KEY")):
-            text = text.replace(value, f"<{name}>")
-    return text.encode(errors="replace").decode()
+    return redact_bytes(text.encode(errors="replace")).decode(errors="replace")

@@ -7,9 +7,9 @@ import queue
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -18,22 +18,24 @@ from msgspec import structs
 from hybridsearch import events as ev
 from hybridsearch import policy, trial_events
 from hybridsearch.advisor.meter import BudgetSpent
+from hybridsearch.crowding import Crowding
 from hybridsearch.decisions import Consult, Repair, Rules, Run, Stop, Verdict
 from hybridsearch.errors import BaselineFailed, HybridSearchError, InvalidInput
 from hybridsearch.journal import Journal
 from hybridsearch.keys import redact
 from hybridsearch.limits import Limit
-from hybridsearch.objectives import outputs
+from hybridsearch.objectives import outputs, scratch
 from hybridsearch.objectives.protocol import Job, Objective, Result
 from hybridsearch.objectives.runner import Cancelled
-from hybridsearch.objectives.workspace import remove
-from hybridsearch.records import TrialRecord
+from hybridsearch.records import Node, TrialRecord
 from hybridsearch.repo import Repo
 from hybridsearch.search import Search
 from hybridsearch.state import State
 
 if TYPE_CHECKING:
     from hybridsearch.advisor.advisor import Advisor
+    from hybridsearch.objectives.cluster_pool import Pool
+    from hybridsearch.pruning import Pruning
 
 T = TypeVar("T")
 
@@ -56,6 +58,9 @@ class Settings:
     devices: Sequence[str] = ()
     confine: bool = True
     callbacks: Sequence[Callable[[TrialRecord], None]] = ()
+    pruning: Pruning | None = None
+    #: A cluster's workers. They have the slots, of which `rules` gives the most to use.
+    pool: Pool | None = None
 
 
 @dataclass
@@ -75,6 +80,13 @@ class Loop:
     _thinking: bool = False
     _checked: bool = False
     _surveyed: bool = False
+    _waited: bool = False
+    _ending: bool = False
+
+    def __post_init__(self) -> None:
+        settings = self.settings
+        apart = "on a cluster" if settings.pool else "on devices" if settings.devices else None
+        self._crowding = Crowding(apart, sabotage=settings.rules.sabotage)
 
     @property
     def state(self) -> State:
@@ -108,7 +120,7 @@ class Loop:
                 self.halt = self.halt or Stop("timeout", "the time is up")
             if self.halt and self.advisor:
                 self.advisor.cancel()
-            rules = self.settings.rules
+            rules = self._rules()
             decision = policy.decide(self.state, rules, thinking=self._thinking, halt=self.halt)
             if isinstance(decision, Verdict):
                 self._settle(decision)
@@ -117,18 +129,51 @@ class Loop:
                 for callback in self.settings.callbacks:
                     callback(trial)
             elif isinstance(decision, Stop):
+                self._note(self._crowding.doubt(self.state))
                 return decision
-            elif decision is None:
+            elif decision is None or not self._has_slots():
                 self._wait()
             elif self.advisor and not self._checked:
                 self._checked = True
                 self._think(self.advisor.check, self._warn)
                 while self._thinking:
                     self._wait()
-            elif isinstance(decision, Run):
-                self._start(decision)
+            elif (action := self._crowding.instead(self.state, decision, rules.slots)) is None:
+                self._wait()
+            elif isinstance(action, Run):
+                self._start(action)
             else:
-                self._consult(decision)
+                self._consult(action)
+
+    def _rules(self) -> Rules:
+        """With as many slots as there are now, and as the metric can bear."""
+        state, rules, pool = self.state, self.settings.rules, self.settings.pool
+        if rules.slots == 1 and not pool:
+            return rules
+        while pool and pool.remarks:
+            self._note(pool.remarks.pop(0))
+        wanted = max(min(rules.slots, pool.slots), 1) if pool else rules.slots
+        terms, remark = self._crowding.finding(state, self._crowding.slots(state, wanted))
+        self._learn(terms)
+        self._note(remark)
+        return replace(rules, slots=self._crowding.slots(state, wanted))
+
+    def _has_slots(self) -> bool:
+        pool = self.settings.pool
+        if pool and pool.deserted and not self._waited:
+            warnings.warn("The cluster has no worker. The study waits for one.", stacklevel=1)
+            self._waited = True
+        return not pool or pool.slots > 0
+
+    def _note(self, text: str | None) -> None:
+        if text and text not in self.state.line.notes:
+            self.record(ev.Noted(redact(text)))
+            warnings.warn(text, stacklevel=1)
+
+    def _learn(self, terms: Mapping[str, str]) -> None:
+        known = self.state.line.contract
+        if new := {name: value for name, value in terms.items() if known.get(name) != value}:
+            self.record(ev.ContractAmended(new))
 
     def _warn(self, outage: str | None) -> Iterable[ev.Event]:
         """An outage at the check is shown but is no step, so the schedule of steps stays put."""
@@ -178,8 +223,8 @@ class Loop:
         trial = state.trials[-1]
         slot = min(set(range(len(self._slots) + 1)) - set(self._slots.values()))
         self._slots[trial.number] = slot
-        edited = run.node.author == "llm"
-        factor, least = EDIT_LIMIT if edited else OWN_LIMIT
+        edited = _edited(run.node)
+        factor, least = EDIT_LIMIT if run.node.author == "llm" else OWN_LIMIT
         comparable = state.measured and run.purpose != "holdout"
         limit = max(least, round(factor * state.line.slowest)) if comparable or edited else None
         job = Job(
@@ -191,11 +236,15 @@ class Loop:
             device=settings.devices[slot] if settings.devices else None,
             holdout_of=holdout_of,
             sabotage=run.purpose == "sabotage",
+            edited=edited,
+            seen={n: value for n, value in state.line.contract.items() if n.startswith("seen ")},
+            judge=settings.pruning.judge(run.node, trial) if settings.pruning else None,
         )
 
         def work() -> tuple[Result, float]:
             began = time.monotonic()
-            return objective.run(job), time.monotonic() - began
+            result = objective.run(job)
+            return result, result.seconds or time.monotonic() - began
 
         if objective.inline:
             if self.display:
@@ -208,7 +257,10 @@ class Loop:
         state = self.state
         node = state.nodes[trial.node]
         del self._slots[trial.number]
-        if node.author == "user":
+        if self._ending and result.status != "measured":
+            return  # The signal that ends the call may have been the cause.
+        self._learn(result.seen)
+        if not _edited(node):
             self._release(result.changed)
         if not self._surveyed:
             self._surveyed = True
@@ -224,7 +276,9 @@ class Loop:
                 f"The objective never asked for the enqueued {min(unused)}.", stacklevel=1
             )
         self.record(trial_events.ending(state, trial, result, seconds, self.settings.limits))
-        if trial.purpose == "holdout":
+        if self.settings.pruning:
+            self.settings.pruning.finish(trial)
+        if trial.purpose == "holdout" or trial.outcome == "interrupted":
             return
         if result.status == "invalid" and node.author == "user":
             raise InvalidInput(trial.error) from None
@@ -271,12 +325,13 @@ class Loop:
             outputs.prune(self.journal.path.parent, self.state)
 
     def _wind_down(self) -> None:
+        self._ending = True
         if self.advisor:
             self.advisor.cancel()
         self.objective.close()
         for thread in self._threads:
             thread.join(2)
-        # A trial that ended just before the interruption is kept. The rest did not end.
+        # A trial that was measured just before the interruption is kept. The rest did not end.
         while not self._completions.empty():
             with contextlib.suppress(Cancelled, HybridSearchError):
                 self._completions.get()()
@@ -284,7 +339,12 @@ class Loop:
         self._release(self.objective.own_changes())
         self._mark_best()
         self._prune_outputs()
-        remove(self.journal.path.with_name("work"))
+        scratch.remove(self.journal.path.with_name("work"))
+
+
+def _edited(node: Node) -> bool:
+    """A person's change may be built on a model's code, and so still hold it."""
+    return any(ancestor.author == "llm" for ancestor in node.lineage)
 
 
 def interrupt_running(journal: Journal) -> None:

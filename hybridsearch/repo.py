@@ -6,9 +6,13 @@ filter, signing key or identity of the user's comes into it.
 
 from __future__ import annotations
 
+import os
+import re
 import stat
+import tempfile
 import threading
 import time
+import zlib
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from io import BytesIO
@@ -23,6 +27,8 @@ Entry: TypeAlias = tuple[int, bytes]
 
 NAME = "repo.git"
 FILE, EXECUTABLE, LINK, FOLDER = 0o100644, 0o100755, 0o120000, 0o040000
+
+_UNSAFE = re.compile(r"\.{0,2}|\.git|.*/.*", re.IGNORECASE | re.DOTALL)
 
 
 def git_python() -> Any:
@@ -39,12 +45,18 @@ class Repo:
 
         self.path = study / NAME
         self._lock = threading.RLock()
-        if not (self.path / "HEAD").exists():
-            git_python().Git()(c="init.defaultRefFormat=files").init(
-                str(self.path), bare=True, template="", object_format="sha1", initial_branch="best"
-            )
+        if not os.path.lexists(self.path):
+            self._create()
         self._objects = GitDB(str(self.path / "objects"))
         self._tree = lru_cache(maxsize=256)(self._read_tree)
+
+    def _create(self) -> None:
+        """Whole or not at all, so that git never runs in a folder that may be somebody else's."""
+        with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".new-") as scratch:
+            git_python().Git(scratch)(c="init.defaultRefFormat=files").init(
+                NAME, bare=True, template="", object_format="sha1", initial_branch="best"
+            )
+            Path(scratch, NAME).rename(self.path)
 
     def load(self, name: bytes) -> bytes:
         from gitdb.exc import BadObject
@@ -52,7 +64,7 @@ class Repo:
         with self._lock:
             try:
                 return bytes(self._objects.stream(name).read())
-            except BadObject:
+            except (BadObject, ValueError, zlib.error):
                 raise StudyUnavailable(f"{self.path} has lost the object {name.hex()}.") from None
 
     def store(self, data: bytes, kind: bytes = b"blob") -> bytes:
@@ -63,10 +75,16 @@ class Repo:
 
     def _read_tree(self, name: bytes) -> dict[str, Entry]:
         entries = git_python().objects.fun.tree_entries_from_data(self.load(name))
+        # A path from here is written to a trial's folder or to the user's project.
+        if unsafe := [entry for _, _, entry in entries if _UNSAFE.fullmatch(entry)]:
+            raise StudyUnavailable(f"{self.path} holds the name {unsafe[0]!r}, which no study may.")
         return {entry: (mode, sha) for sha, mode, entry in entries}
 
     def _root(self, commit: str) -> bytes:
-        return bytes.fromhex(self.load(bytes.fromhex(commit))[5:45].decode())
+        data = self.load(bytes.fromhex(commit)) if re.fullmatch("[0-9a-f]{40}", commit) else b""
+        if not (tree := re.match(rb"tree ([0-9a-f]{40})\n", data)):
+            raise StudyUnavailable(f"{self.path} has no commit {commit!r:.50}.")
+        return bytes.fromhex(tree[1].decode())
 
     def _write_tree(self, base: bytes | None, changes: Mapping[str, Entry | None]) -> bytes | None:
         entries = dict(self._tree(base)) if base else {}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.space import (
@@ -21,8 +22,15 @@ from hybridsearch.space import (
     as_value,
     with_default,
 )
+from hybridsearch.unsupported import ONE_OBJECTIVE, missing
 
 T = TypeVar("T")
+
+#: The most intermediate values that a trial keeps.
+MAX_STEPS = 10_000
+
+#: Takes a step and the value there, and says whether to prune the run.
+Judge: TypeAlias = Callable[[int, float], bool]
 
 _NO_DEFAULT: Any = object()
 
@@ -60,6 +68,8 @@ def as_number(value: object, source: str = "The objective") -> float:
     plain = value.item() if single and hasattr(value, "item") else value
     if not single or isinstance(plain, str | bytes) or not hasattr(plain, "__float__"):
         hint = " Is a `return` missing?" if value is None else ""
+        if isinstance(value, list | tuple) and len(value) > 1:
+            hint = f" {ONE_OBJECTIVE}"
         raise InvalidInput(f"{source} must return one number, not {value!r:.200}.{hint}")
     return float(plain)
 
@@ -79,8 +89,9 @@ def as_json(value: object) -> Any:
 class Trial:
     """Optuna's trial, with a `default=` for each parameter and a `seed` for the run."""
 
-    def __init__(self, proposal: Proposal, study: Any = None) -> None:
-        self._proposal = proposal
+    def __init__(self, proposal: Proposal, study: Any = None, judge: Judge | None = None) -> None:
+        self._proposal, self._judge, self._behind = proposal, judge, False
+        self.intermediate_values: dict[int, float] = {}
         self.study = study
         self.number = proposal.number
         self.seed = proposal.seed
@@ -168,10 +179,22 @@ class Trial:
         self.user_attrs[key] = value
 
     def report(self, value: float, step: int) -> None:
-        """Accepted so that Optuna objectives run unchanged. There is no pruner to tell."""
+        """Record an intermediate value for the pruner. As in Optuna, a step's first one counts."""
+        if not (hasattr(step, "__index__") and 0 <= (step := operator.index(step)) < 2**63):
+            raise InvalidInput(f"`step` must be a whole number of at least 0, not {step!r}.")
+        value = as_number(value, "`report` needs a value: the objective")
+        if step not in self.intermediate_values and len(self.intermediate_values) < MAX_STEPS:
+            self.intermediate_values[step] = value
+            self._behind = bool(self._judge and self._judge(step, value))
 
     def should_prune(self) -> bool:
-        return False
+        """Whether the pruner would end the trial at its last report. Without one, False."""
+        return self._behind
+
+    if not TYPE_CHECKING:  # A checker would take every name for a member.
+
+        def __getattr__(self, name):
+            raise missing("A trial", name)
 
 
 def _labels(choices: Any) -> list[Value]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from hybridsearch import events as ev
 from hybridsearch.decisions import Run
 from hybridsearch.keys import redact
 from hybridsearch.limits import Limit
 from hybridsearch.objectives.protocol import MAX_ERROR, Result
-from hybridsearch.records import TrialRecord
+from hybridsearch.records import Node, TrialRecord
 from hybridsearch.search import Search, derive_seed
 from hybridsearch.state import State
 from hybridsearch.trial import Proposal
@@ -47,6 +49,11 @@ def proposal(trial: TrialRecord) -> Proposal:
     return Proposal(trial.number, trial.seed, trial.params, sampled, trial.insisted)
 
 
+def prunable(node: Node, trial: TrialRecord) -> bool:
+    """A run that answers a node, repeats a point or was asked for by name has to go to its end."""
+    return node.frozen and trial.purpose == "search" and proposal(trial).sampled
+
+
 def ending(
     state: State, trial: TrialRecord, result: Result, seconds: float, limits: Sequence[Limit] = ()
 ) -> ev.TrialEnded:
@@ -54,10 +61,13 @@ def ending(
     status, error = result.status, result.error
     tampered = [term for term in result.changed if term not in node.line.released]
     if tampered and status != "interrupted":
-        status, error = (
-            "rejected",
-            f"The run changed the protected {tampered[0]}. Results belong in `outputs`.",
-        )
+        in_memory = tampered[0].endswith(" in memory")
+        advice = "Work on a copy." if in_memory else "Results belong in `outputs`."
+        status, error = "rejected", f"The run changed the protected {tampered[0]}. {advice}"
+    elif status == "pruned":
+        # The objective can raise `TrialPruned` of its own accord, at any point.
+        searching = (node.frozen or trial.asked) and trial.repeats is None
+        status, error = ("pruned", None) if searching else ("failed", error)
     elif status == "measured" and trial.purpose not in ("holdout", "sabotage"):
         error = next(filter(None, (limit.breach(result.metrics) for limit in limits)), None)
         status = "failed" if error else status
@@ -78,10 +88,20 @@ def ending(
         None if params == trial.params else params,
         {name: r for name, r in result.space.items() if node.space.get(name) != r},
         result.metrics,
-        result.attrs,
+        _redacted(result.attrs),
         error and _shorten(redact(error)),
         result.commit,
+        {step: value for step, value in result.intermediate.items() if math.isfinite(value)},
+        reports=result.reports,
     )
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {redact(key): _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_redacted, value))
+    return redact(value) if isinstance(value, str) else value
 
 
 def _shorten(error: str) -> str:

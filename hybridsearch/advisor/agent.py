@@ -15,7 +15,6 @@ from hybridsearch.advisor.meter import Meter
 from hybridsearch.advisor.models import Agent, Outage, Reply
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.project import CLUTTER
-from hybridsearch.objectives.project_terms import printable
 from hybridsearch.objectives.protocol import Objective
 from hybridsearch.objectives.runner import Runner, Task
 from hybridsearch.repo import Files
@@ -27,7 +26,7 @@ MAX_QUOTED = 20_000
 class AgentDriver:
     def __init__(self, agent: Agent, objective: Objective, protected: tuple[str, ...]) -> None:
         self._agent, self._objective, self._protected = agent, objective, protected
-        self.runner = Runner(dict(os.environ))
+        self.runner = Runner(dict(os.environ), objective.folder)
         try:
             program = next(word for word in shlex.split(agent.command) if "=" not in word)
         except (ValueError, StopIteration):
@@ -42,7 +41,8 @@ class AgentDriver:
         prompt = (
             f"{prompts.situation(brief, None, with_code=short)}\n\n{prompts.ask_agent(brief)}\n"
         )
-        with tempfile.TemporaryDirectory(prefix="hybridsearch-", ignore_cleanup_errors=True) as top:
+        # Should the study be killed, the supervisor takes this folder away with its own.
+        with tempfile.TemporaryDirectory(dir=self.runner.home, ignore_cleanup_errors=True) as top:
             # The extra level shows when the agent has written to `..`.
             folder = Path(top).resolve() / "project"
             folder.mkdir()
@@ -63,10 +63,11 @@ class AgentDriver:
 
     def _run(self, folder: Path, prompt: str) -> Reply:
         agent = self._agent
+        unreadable = tuple(map(str, self._objective.unseen())) if self._protected else ()
         report = self.runner.run(
             Task(
                 str(folder), dict(os.environ), agent.timeout, agent.command, stdin=prompt,
-                protected=self._protected,
+                protected=self._protected, unreadable=unreadable,
             )
         )  # fmt: skip
         if report.ending:
@@ -87,15 +88,12 @@ class AgentDriver:
                 continue
             if data is None:
                 raise Unusable(f"{path!r} is a link or a special file, which an edit cannot make.")
-            if not self._objective.may_edit(path) or printable(path) != path:
-                raise Unusable(
-                    f"{path!r} is not editable. Change only: {', '.join(self._objective.editable)}."
-                )
             try:
-                edited[path] = data.decode()
-            except UnicodeDecodeError:
-                raise Unusable(f"{path} is not UTF-8 text.") from None
-            if path not in after:
+                # `Review` checks the scope. A file that it was not shown counts as changed.
+                edited[path.encode().decode()] = data.decode()
+            except UnicodeError:
+                raise Unusable(f"{path!a} is not UTF-8 text.") from None
+            if path in files and path not in after:
                 del edited[path]
         return edited
 

@@ -1,12 +1,13 @@
-"""Limits on where a process may write. Linux enforces them, and children inherit them."""
+"""Limits on what a process may write and read. Linux enforces them, and children inherit them."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
-import struct
+import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +25,9 @@ _CACHES = {
     "npm_config_cache": ".npm",
 }
 _DEVICES = ("null", "zero", "full", "*random", "tty", "ptmx", "pts", "shm", "nvidia*", "dri", "kfd")
+#: CHOWN, DAC_OVERRIDE, FOWNER, IPC_LOCK and SYS_NICE: root keeps its files and a GPU its memory.
+_KEPT_CAPABILITIES = sum(1 << bit for bit in (0, 1, 3, 14, 23))
+_PR_SET_NO_NEW_PRIVS, _CAPABILITY_VERSION = 38, 0x20080522
 
 
 @cache
@@ -52,52 +56,71 @@ def caches(spare: Path) -> dict[str, str]:
     return found
 
 
-def write_only_to(paths: Iterable[str]) -> None:
-    from py_landlock import AccessFs, Landlock
+def restrict(
+    writable: Iterable[str] | None, unreadable: Iterable[str], readable: Iterable[str] = ()
+) -> None:
+    """Write only to `writable`, or anywhere for None, and read all but `unreadable`.
 
-    devices = [device for name in _DEVICES for device in Path("/dev").glob(name)]
-    rules = Landlock(strict=False).allow_all_network().allow_all_scope()
-    rules.allow_read("/").allow_execute("/")
-    on_files = AccessFs.WRITE_FILE | AccessFs.TRUNCATE | AccessFs.IOCTL_DEV
-    # CUDA names its threads through /proc.
-    rules.add_path_rule("/proc", access=AccessFs.WRITE_FILE | AccessFs.TRUNCATE)
-    for path in [*map(Path, paths), *devices]:
-        if path.exists():
-            rules.add_path_rule(path, access=~AccessFs(0) if path.is_dir() else on_files)
-    rules.apply()
-
-
-def protect(paths: Iterable[str]) -> None:
-    """Make these read-only for a process that may write anywhere else.
-
-    Landlock cannot express that, so this uses a private mount namespace. Where the system allows
-    none, it does nothing: it guards the user's own commands against accidents.
+    Landlock also keeps the process from signalling others and from reading their memory.
     """
-    if sys.platform != "linux":
-        return
-    libc, user, group = ctypes.CDLL(None), os.geteuid(), os.getegid()
-    new_mounts, new_user, bind, recursive, slave = 0x20000, 0x10000000, 0x1000, 0x4000, 0x80000
-    if libc.unshare(new_mounts | (new_user if user else 0)):
-        return
-    if user:
-        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
-        for name, text in maps.items():
-            Path("/proc/self", name).write_text(text)
-    if libc.mount(None, b"/", None, ctypes.c_ulong(recursive | slave), None):
-        return
-    read_only = struct.pack("4Q", 1, 0, 0, 0)
-    for path in map(os.fsencode, paths):
-        if not libc.mount(path, path, None, ctypes.c_ulong(bind | recursive), None):
-            mount_setattr, here, below = 442, -100, 0x8000
-            libc.syscall(mount_setattr, here, path, below, read_only, ctypes.c_size_t(32))
+    import py_landlock as landlock
+    from py_landlock import AccessFs
+    from py_landlock.abi import get_supported_fs, get_supported_scope
 
-
-def can_protect() -> bool:
-    """Some systems hand out a user namespace and then refuse its use, which strands a process."""
-    if (child := os.fork()) == 0:
+    version = landlock.get_abi_version()
+    everything = get_supported_fs(version)
+    reading = AccessFs.READ_FILE | AccessFs.EXECUTE
+    on_files = reading | AccessFs.WRITE_FILE | AccessFs.TRUNCATE | AccessFs.IOCTL_DEV
+    rules = [(path, reading) for path in (*_all_but(unreadable), *readable)]
+    if writable is None:
+        rules.append(("/", everything & ~reading))
+    else:
+        devices = [str(device) for name in _DEVICES for device in Path("/dev").glob(name)]
+        rules += [(path, everything) for path in (*writable, *devices)]
+        # CUDA names its threads through /proc.
+        rules += [("/", AccessFs.READ_DIR), ("/proc", AccessFs.WRITE_FILE | AccessFs.TRUNCATE)]
+    handled = landlock.RulesetAttr()
+    handled.handled_access_fs = everything
+    handled.scoped = get_supported_scope(version) & landlock.Scope.SIGNAL
+    ruleset = landlock.create_ruleset(handled)
+    for path, access in rules:
         try:
-            protect([])
-        except OSError:
-            os._exit(1)
-        os._exit(0)
-    return os.waitpid(child, 0)[1] == 0
+            descriptor = os.open(path, os.O_PATH)
+        except OSError:  # It has gone, or is another user's.
+            continue
+        rule = landlock.PathBeneathAttr()
+        folder = stat.S_ISDIR(os.fstat(descriptor).st_mode)
+        rule.allowed_access, rule.parent_fd = access if folder else access & on_files, descriptor
+        with contextlib.suppress(landlock.RulesetError):  # Without its rule, a path is refused.
+            landlock.add_rule(ruleset, rule)
+        os.close(descriptor)
+    drop_privileges()
+    landlock.restrict_self(ruleset, None)
+    os.close(ruleset)
+
+
+def _all_but(paths: Iterable[str]) -> Iterator[str]:
+    """Landlock can only allow, so this lists what lies beside the way to each path."""
+    denied = {Path(os.path.realpath(path)) for path in paths if Path(path).exists()}
+    if not denied:
+        yield "/"
+    outermost = [path for path in denied if denied.isdisjoint(path.parents)]
+    ways = {str(parent) for path in outermost for parent in path.parents}
+    skipped = ways.union(map(str, denied))
+    # A rule belongs to a file under all of its names.
+    linked = {path.stat().st_ino for path in denied if path.is_file() and path.stat().st_nlink > 1}
+    for way in ways:
+        with contextlib.suppress(OSError), os.scandir(way) as entries:
+            for entry in entries:
+                if not (entry.path in skipped or entry.is_symlink() or entry.inode() in linked):
+                    yield entry.path
+
+
+def drop_privileges() -> None:
+    """Root could otherwise read another process's environment, or take a mount away."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+    libc.capget(header, sets)
+    sets = (ctypes.c_uint32 * 6)(*(held & _KEPT_CAPABILITIES for held in sets[:3]))
+    if libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or libc.capset(header, sets):
+        raise OSError(ctypes.get_errno(), "Cannot give up privileges")

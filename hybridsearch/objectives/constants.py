@@ -35,7 +35,7 @@ def constant_slots(path: str, text: str, space: Space) -> list[Slot]:
         return starts[line - 1] + len(lines[line - 1].encode()[:column].decode())
 
     slots = []
-    for name, node in _assignments(parse_python(path, text)):
+    for name, node in assignments(parse_python(path, text)):
         if (range_ := space.get(name)) is None:
             continue
         try:
@@ -59,7 +59,7 @@ def constant_slots(path: str, text: str, space: Space) -> list[Slot]:
     return slots
 
 
-def _assignments(module: ast.Module) -> Iterator[tuple[str, ast.expr]]:
+def assignments(module: ast.Module) -> Iterator[tuple[str, ast.expr]]:
     for statement in module.body:
         if isinstance(statement, ast.Assign):
             for target in statement.targets:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +14,13 @@ import msgspec
 
 from hybridsearch.errors import ContractChanged, InvalidInput
 from hybridsearch.objectives.constants import parse_python
+from hybridsearch.objectives.function_runs import FunctionKit
 from hybridsearch.objectives.function_source import imports_around, source_of
-from hybridsearch.objectives.function_worker import Call, Functions, evaluate
+from hybridsearch.objectives.function_worker import Functions, evaluate
+from hybridsearch.objectives.guard import Guard, archives, secrets_in
 from hybridsearch.objectives.project_terms import digest, path_digest, platform_terms
-from hybridsearch.objectives.protocol import Job, Result
+from hybridsearch.objectives.protocol import Job, Launcher, Result, Site
 from hybridsearch.objectives.reach import Reach, is_own
-from hybridsearch.objectives.slot_runners import SlotRunners
 from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Space
 from hybridsearch.trial import Trial
@@ -35,7 +36,8 @@ class FunctionObjective:
         "Keep each function's name and arguments. A file may also hold imports and helpers. Where "
         "a function gets `trial`, it declares parameters for the optimiser as in Optuna, with a "
         'default: `trial.suggest_float("rate", 1e-4, 1, log=True, default=0.01)`, `suggest_int`, '
-        "`suggest_categorical`. Add, remove or change such calls as the code needs."
+        "`suggest_categorical`. Add, remove or change such calls as the code needs. Change no "
+        "argument, global or library in place: work on a copy."
     )
 
     def __init__(
@@ -47,29 +49,36 @@ class FunctionObjective:
         isolated: bool,
         timeout: float | None,
         writable: Sequence[Path],
+        launcher: Launcher | None = None,
     ) -> None:
         self._functions, self._study, self._repo = functions, study, repo
-        self.timeout, self._writable = timeout, writable
-        self.inline = not (isolated or functions.editable or timeout)
-        self.holdout = ""
-        if functions.holdout:
-            terms = Reach({"holdout": functions.holdout}, functions.editable.values()).terms
-            self.holdout = digest(ascii(terms).encode())
+        self.folder: Path = study.path
+        self.timeout, self._writable, self._launcher = timeout, writable, launcher
+        self.inline = not (isolated or functions.editable or timeout or launcher)
         self.files = {f"{name}.py": source_of(f) for name, f in functions.editable.items()}
         self.editable = tuple(self.files)
         self._reach = self._survey()
-        self._runners = SlotRunners(study.path)
+        self.holdout, self._test_files = "", set[Path]()
+        if functions.holdout:
+            test = Reach({"holdout": functions.holdout}, functions.editable.values())
+            self.holdout = digest(ascii(test.terms).encode())
+            self._test_files = test.files - self._reach.files
+        self._site: Site | None = None
         if not self.inline:
-            self._payload = tempfile.NamedTemporaryFile(prefix="hybridsearch-")  # noqa: SIM115
-            self._payload.write(self._pickle())
-            self._payload.flush()
+            self._payloads, self._guard = self._pickle(), self._make_guard()
+
+    def _make_guard(self) -> Guard:
+        root = Path.cwd()
+        paths = [*map(str, self._test_files), *secrets_in([root, *root.parents])]
+        places = archives(self.folder, root, history=bool(self._test_files))
+        return Guard(root, (), {path: (path,) for path in paths}, tuple(places))
 
     def _survey(self) -> Reach:
         functions = self._functions
         roles = {"objective": functions.objective, "gate": functions.gate}
         return Reach({n: f for n, f in roles.items() if f}, functions.editable.values())
 
-    def _pickle(self) -> bytes:
+    def _pickle(self) -> tuple[bytes, ...]:
         import cloudpickle
 
         # By value, a function runs on the data that it has now, not on what an import would give.
@@ -103,7 +112,10 @@ class FunctionObjective:
         try:
             for module in modules:
                 cloudpickle.register_pickle_by_value(module)
-            return bytes(cloudpickle.dumps(functions))
+            roles = [replace(functions, holdout=None)]
+            if functions.holdout:
+                roles.append(replace(functions, objective=functions.holdout, gate=None))
+            return tuple(map(cloudpickle.dumps, roles))
         except Exception as error:
             raise InvalidInput(
                 f"With `editable`, `n_jobs` or a time limit the objective runs in a process of its "
@@ -136,7 +148,15 @@ class FunctionObjective:
         return self._repo().commit_texts(None, self.files, "Baseline", ref) if self.files else ""
 
     def prepare(self, snapshot: str) -> None:
-        self._imports = {name: imports_around(f) for name, f in self._functions.editable.items()}
+        if self.inline:
+            return
+        imports = {name: imports_around(f) for name, f in self._functions.editable.items()}
+        kit = FunctionKit(
+            self._payloads, imports, self._shared, tuple(sorted(self._reach.libraries)),
+            self._guard, tuple(self._writable), tuple(self._reach.files | self._test_files),
+        )  # fmt: skip
+        self._site = self._launcher(kit) if self._launcher else kit.open(self.folder)
+        self._payloads = ()
 
     def may_edit(self, path: str) -> bool:
         return path in self.files
@@ -157,31 +177,26 @@ class FunctionObjective:
     def populate(self, folder: Path) -> None:
         """A function has no protected files."""
 
+    def unseen(self) -> tuple[Path, ...]:
+        functions = self._functions
+        scorers = (functions.objective, functions.gate, functions.holdout)
+        sources = [getattr(getattr(f, "__code__", None), "co_filename", None) for f in scorers]
+        data = [file for file in self._reach.files if not os.access(file, os.X_OK)]
+        files = [*data, *(Path(file).absolute() for file in filter(None, sources))]
+        return (*self._guard.everything(), *files)
+
     def run(self, job: Job) -> Result:
-        holdout = job.holdout_of is not None
-        if self.inline:
-            return evaluate(self._functions, Trial(job.proposal, self._study), holdout=holdout)
+        if not self._site:
+            trial = Trial(job.proposal, self._study, job.judge)
+            return evaluate(self._functions, trial, holdout=job.holdout_of is not None)
         sources = self._repo().texts(job.code.commit, job.code.paths) if self.files else {}
         # The function itself is the truest copy of the user's own text.
-        edited = {path: text for path, text in sources.items() if text != self.files[path]}
-        call = Call(self._payload.name, job.proposal, holdout, edited, self._imports, self._shared)
-        task = self._runners.task(job, Path.cwd(), self._writable)
-        preload = ("hybridsearch.objectives.function_worker", *sorted(self._reach.libraries))
-        report = self._runners.runner(job).run(replace(task, call=call, preload=preload))
+        result = self._site.run(job, {p: t for p, t in sources.items() if t != self.files[p]})
         for file, known in self._modules.items():
             if path_digest(Path(file)) != known:
                 raise ContractChanged(f"{file} changed while the study ran, and trials import it.")
-        if report.ending or not report.reply:
-            ending = report.ending or "exited before it returned"
-            result = Result("failed", error=f"The objective {ending}.\n{report.stderr}".strip())
-        else:
-            result = msgspec.json.decode(report.reply, type=Result)
-        error = result.error
-        if error and job.confined and "PermissionError" in error:
-            error = f"A trial can write only to its temporary folder and to `writable`.\n{error}"
-        return msgspec.structs.replace(result, error=error, commit=job.code.commit or None)
+        return msgspec.structs.replace(result, commit=job.code.commit or None)
 
     def close(self) -> None:
-        self._runners.close()
-        if not self.inline:
-            self._payload.close()
+        if self._site:
+            self._site.close()

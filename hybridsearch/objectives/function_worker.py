@@ -6,6 +6,8 @@ import importlib
 import inspect
 import linecache
 import math
+import mmap
+import os
 import pickle
 import re
 import sys
@@ -21,8 +23,12 @@ import msgspec
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.protocol import Result
 from hybridsearch.objectives.reach import closure_of
+from hybridsearch.objectives.tampering import EDIT_MODULE, Audit
 from hybridsearch.repo import Files
-from hybridsearch.trial import Proposal, Trial, as_json, as_number
+from hybridsearch.trial import Judge, Proposal, Trial, as_json, as_number
+
+#: The most that a trial's user attributes take in the journal.
+MAX_ATTRS_BYTES = 2**20
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -39,8 +45,8 @@ class Functions:
 
 @dataclass(frozen=True)
 class Call:
-    #: The pickled `Functions`, in a private temporary file.
-    payload: str
+    #: Open files without names. The first holds the pickled `Functions`; the run closes them all.
+    payloads: tuple[int, ...]
     proposal: Proposal
     holdout: bool
     sources: Files
@@ -48,12 +54,16 @@ class Call:
     imports: dict[str, list[tuple[str, str, str | None]]]
     #: Modules with an editable function that the user's other modules may import.
     shared: frozenset[str]
+    #: Where the user's own modules are, on a worker.
+    modules: str | None
 
 
 def outcome(trial: Trial, value: float | None, error: str | None = None) -> Result:
     if value is not None and not math.isfinite(value):
         value, error = None, f"The objective returned {value}, which is no measurement."
     attrs = as_json(trial.user_attrs)
+    if attrs and len(msgspec.json.encode(attrs)) > MAX_ATTRS_BYTES:
+        return Result("invalid", error="A trial's user attributes can take at most 1 MiB.")
     return Result(
         "failed" if value is None else "measured",
         value,
@@ -62,6 +72,7 @@ def outcome(trial: Trial, value: float | None, error: str | None = None) -> Resu
         trial.distributions,
         {key: float(item) for key, item in attrs.items() if type(item) in (int, float)},
         attrs,
+        intermediate={s: v for s, v in trial.intermediate_values.items() if math.isfinite(v)},
     )
 
 
@@ -79,6 +90,8 @@ def evaluate(functions: Functions, trial: Trial, *, holdout: bool) -> Result:
         status = (
             "invalid" if isinstance(error, InvalidInput) else "rejected" if gating else "failed"
         )
+        if (optuna := sys.modules.get("optuna")) and isinstance(error, optuna.TrialPruned):
+            status = "pruned"
         failure = outcome(trial, None, "The gate failed.\n" * gating + _describe(error))
         return msgspec.structs.replace(failure, status=status, exception=error)
 
@@ -100,7 +113,7 @@ def _describe(error: BaseException) -> str:
     return "".join(report.format()).strip()
 
 
-def run(call: object) -> bytes:
+def run(call: object, judge: Judge | None) -> bytes:
     """The entry point in a forked process."""
     assert isinstance(call, Call)
     # A fork inherits its parent's generators, which would make a noisy objective look exact.
@@ -108,11 +121,18 @@ def run(call: object) -> bytes:
         numpy_random.seed()
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
-    trial = Trial(call.proposal)
-    functions: Functions = pickle.loads(Path(call.payload).read_bytes())
+    trial = Trial(call.proposal, judge=judge)
+    if call.modules:
+        sys.path.insert(0, call.modules)
+    with mmap.mmap(call.payloads[0], 0, access=mmap.ACCESS_READ) as payload:
+        functions: Functions = pickle.loads(payload)
+    for descriptor in call.payloads:
+        os.close(descriptor)
     for part in (functions.objective, *functions.editable.values()):
         if isinstance(part, FunctionType) and part.__module__ == "__main__":
             vars(sys.modules["__main__"]).update(part.__globals__)  # For `multiprocessing`.
+    scorers = {"objective": functions.objective, "gate": functions.gate}
+    audit = Audit(scorers, functions.editable.values()) if functions.editable else None
     try:
         for name, function in functions.editable.items():
             if f"{name}.py" in call.sources:
@@ -122,7 +142,10 @@ def run(call: object) -> bytes:
     else:
         result = evaluate(functions, trial, holdout=call.holdout)
     text = result.error and result.error.encode(errors="replace").decode()
-    return msgspec.json.encode(msgspec.structs.replace(result, exception=None, error=text))
+    changed = audit.changes(call.sources) if audit else ()
+    return msgspec.json.encode(
+        msgspec.structs.replace(result, exception=None, error=text, changed=changed)
+    )
 
 
 def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: Call) -> None:
@@ -138,8 +161,8 @@ def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: 
     scope |= defaults | function.__globals__ | closure_of(function)
     scope.pop(name, None)
     # Under another name, an edit's `if __name__ == "__main__":` block does not run.
-    scope["__name__"] = "hybridsearch_edit"
-    sys.modules.setdefault("hybridsearch_edit", sys.modules["__main__"])
+    scope["__name__"] = EDIT_MODULE
+    sys.modules.setdefault(EDIT_MODULE, sys.modules["__main__"])
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     # This inherits `annotations` from __future__: they may name what never reached this process.
     exec(compile(source, file, "exec"), scope)

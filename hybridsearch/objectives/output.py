@@ -7,12 +7,15 @@ import re
 from collections.abc import Iterable
 from typing import BinaryIO
 
+from hybridsearch.trial import MAX_STEPS
+
 MAX_LINE = 65_536
 MAX_METRICS = 200
 LOG_HEAD, LOG_TAIL = 262_144, 786_432
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_STEP = re.compile(r"\d{1,15}", re.ASCII)
 # One pass in C picks out the few lines that can matter.
 _CANDIDATE = re.compile(rb"^[^\n]*?(?:METRIC|:)[^\n]*", re.MULTILINE)
 _SETTING = re.compile(r"(?<!\S)([^\s=]+)\s*=\s*")
@@ -32,6 +35,9 @@ class Metrics:
         self._partial = b""
         #: The text of each metric's value, and the line that it stood on.
         self._found: dict[str, tuple[str, str]] = {}
+        #: How many lines gave the chosen metric.
+        self.reports = 0
+        self._curve: list[tuple[int, float]] = []
 
     def feed(self, chunk: bytes) -> None:
         lines, _, partial = (self._partial + chunk.replace(b"\r", b"\n")).rpartition(b"\n")
@@ -40,9 +46,26 @@ class Metrics:
         if b":" in lines or b"METRIC" in lines:
             for data in _CANDIDATE.findall(lines):
                 line = plain(data).strip() if len(data) <= MAX_LINE else ""
-                for name, text in self._settings(line):
+                settings = dict(self._settings(line))
+                if self.chosen in settings:
+                    self._extend_curve(settings)
+                for name, text in settings.items():
                     if name in self._found or name == self.chosen or len(self._found) < MAX_METRICS:
                         self._found[name] = text.strip(), line
+
+    def _extend_curve(self, settings: dict[str, str]) -> None:
+        """A value's step is the `step` or `epoch` on its line, or else its position."""
+        named = settings.get("step", settings.get("epoch", "")).strip()
+        step = int(named) if _STEP.fullmatch(named) else self.reports
+        self.reports += 1
+        if self.reports <= MAX_STEPS:
+            text = settings[self.chosen].strip()
+            self._curve.append((step, float(text) if _NUMBER.fullmatch(text) else math.nan))
+
+    def take_curve(self) -> list[tuple[int, float]]:
+        """The chosen metric's steps and values since the last call."""
+        curve, self._curve = self._curve, []
+        return curve
 
     def _settings(self, line: str) -> Iterable[tuple[str, str]]:
         if line.startswith(("METRIC ", "METRIC\t")):

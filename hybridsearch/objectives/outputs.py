@@ -5,8 +5,8 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
+from hybridsearch.objectives.scratch import remove
 from hybridsearch.objectives.script import Script
-from hybridsearch.objectives.workspace import remove
 from hybridsearch.state import State
 
 

@@ -24,14 +24,19 @@ CLUTTER = re.compile(
     r"\.git|\.hybridsearch|__pycache__|\.(mypy|pytest|ruff)_cache|\.ipynb_checkpoints|\.hypothesis"
     r"|\.idea|\.vscode|\.DS_Store|\.coverage|.*\.pyc|\..*\.sw[op]|.*~"
 )
+_DOTENV = re.compile(r"\.env(\..*)?|.*\.env|\.envrc")
 _SECRET = re.compile(
-    r"\.env(\..*)?|.*\.env|\.envrc|\.netrc|\.pypirc|\.npmrc|id_(rsa|ed25519|ecdsa)|.*\.(pem|key)"
+    rf"{_DOTENV.pattern}|\.netrc|\.pypirc|\.npmrc|id_(rsa|ed25519|ecdsa)|.*\.(pem|key)"
     r"|\.?(secrets?|credentials)(\.(json|ya?ml|toml|txt))?"
 )
 
 
 def is_secret(path: str) -> bool:
     return any(_SECRET.fullmatch(part) for part in path.split("/"))
+
+
+def is_dotenv(path: str) -> bool:
+    return bool(_DOTENV.fullmatch(path.rpartition("/")[2]))
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
@@ -68,6 +73,7 @@ class Project:
         #: Reached through a link to the user's own copy.
         self.data: list[str] = []
         self.environments: list[str] = []
+        self.studies: list[str] = []
         self.writable = [
             path.relative_to(self.root).as_posix()
             for path in script.writable
@@ -125,6 +131,7 @@ class Project:
     def _add_folder(self, path: str, *, ignored: bool) -> None:
         folder = self.root / path
         if (folder / journal.NAME).exists() and (folder / "lock").exists():
+            self.studies.append(path)
             return
         script = self._script
         named = any(

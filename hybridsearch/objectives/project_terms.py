@@ -9,17 +9,21 @@ import platform
 import re
 import sys
 from collections.abc import Iterable, Set
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
+from hybridsearch.keys import secret_pattern
 from hybridsearch.objectives.project import Project, files_below, is_secret
 
 #: Larger data is known by its size and its time of change.
 MAX_HASHED = 256 * 2**20
 
+#: The usual names of a study's exports, which may hold results on the hold-out.
+EXPORT = re.compile(r"results\.tsv|trials\.csv|journal\.md|[^/]*report[^/]*\.html")
 _INCIDENTAL = re.compile(
     r"docs?/.*\.(md|rst|txt|html|png|svg)|(.*/)?(README|LICENSE|CHANGELOG)[^/]*|.*\.ipynb"
     r"|[^/]*\.(md|rst|log|patch|diff)|logs?/.*\.(log|out)|nohup\.out|slurm-[^/]*\.out|(.*/)?\.gitignore|hybridsearch[^/]*\.toml"
+    rf"|{EXPORT.pattern}|autoresearch\.jsonl|\.auto/(log\.jsonl|.*\.md)"
 )
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 _STATEMENT = re.compile(rb"import .*|from \S+ import")
@@ -47,6 +51,11 @@ def _stamp(path: Path) -> str:
     return f"{status.st_size}@{int(status.st_mtime)}"
 
 
+def data_terms(paths: Iterable[Path]) -> dict[str, str]:
+    """For comparing machines, on one of which a path may be missing."""
+    return {f"file {printable(str(p))}": path_digest(p) for p in paths if p.exists()}
+
+
 def platform_terms() -> dict[str, str]:
     return {
         "python": ".".join(platform.python_version_tuple()[:2]),
@@ -62,15 +71,20 @@ class ProjectTerms:
         #: Docs, logs and drivers. They are no terms, so trials get them as the line first saw them.
         self.incidental: set[str] = set()
         self._digests: dict[str, str] = {}
-        self._imports: set[str] = set()
+        self.imports: set[str] = set()
         self._statements: set[bytes] = set()
         #: Python files with a tuned constant.
         self.marked: set[str] = set()
+        #: Files that hold the value of a key, under a name that does not say so.
+        self.keyed: list[str] = []
+        secrets = secret_pattern()
         streams = _own_streams()
         self.streams = [p for p, s in project.files.items() if (s.st_dev, s.st_ino) in streams]
         for path in project.files:
             file = project.root / path
             data = file.read_bytes()
+            if secrets.search(data) and not is_secret(path):
+                self.keyed.append(path)
             imports = set(map(bytes.decode, _IMPORT.findall(data))) if file.suffix == ".py" else ()
             driver = "hybridsearch" in imports and _DRIVER.search(data)
             if path not in named and (
@@ -79,7 +93,7 @@ class ProjectTerms:
                 self.incidental.add(path)
             elif not is_secret(path):
                 self._digests[path] = digest(data)
-                self._imports.update(imports)
+                self.imports.update(imports)
                 if file.suffix == ".py":
                     self._statements.update(_STATEMENT.findall(data))
                     self.marked.update([path] * bool(_TUNED.search(data)))
@@ -88,20 +102,20 @@ class ProjectTerms:
         name = re.compile(rb"\b%s\b" % re.escape(os.fsencode(Path(path).stem)))
         return any(map(name.search, self._statements))
 
+    @cached_property
+    def data(self) -> dict[str, str]:
+        """The digest of each linked path."""
+        root, paths = self._project.root, self._project.data
+        return {
+            path: path_digest(root / path)
+            for path in paths
+            if not (_INCIDENTAL.fullmatch(path) or is_secret(path))
+        }
+
     def terms(self) -> dict[str, str]:
         project = self._project
-        data = {
-            path: path_digest(project.root / path)
-            for path in project.data
-            if not _INCIDENTAL.fullmatch(path)
-        }
-        files = self._digests | project.symlinks | data
-        sites = [
-            site
-            for environment in project.environments
-            for site in (project.root / environment).glob("lib/python*/site-packages")
-        ]
-        packages = _packages(self._imports, sites or map(Path, sys.path))
+        files = self._digests | project.symlinks | self.data
+        packages = package_terms(self.imports, project.root, project.environments)
         return {f"file {printable(path)}": value for path, value in files.items()} | packages
 
 
@@ -119,8 +133,12 @@ def _own_streams() -> set[tuple[int, int]]:
     return found
 
 
-def _packages(imports: Set[str], sites: Iterable[Path]) -> dict[str, str]:
+def package_terms(imports: Set[str], root: Path, environments: Iterable[str]) -> dict[str, str]:
     """The versions of the installed packages that the project imports."""
+    own = [
+        site for name in environments for site in (root / name).glob("lib/python*/site-packages")
+    ]
+    sites = own or map(Path, sys.path)
     found: dict[str, str] = {}
     for site in sites if imports else ():
         for record in site.glob("*.dist-info/RECORD"):

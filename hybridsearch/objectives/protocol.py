@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 from msgspec import Struct
 
 from hybridsearch.events import Code
 from hybridsearch.repo import Files
 from hybridsearch.space import Params, Space
-from hybridsearch.trial import Proposal
+from hybridsearch.trial import Judge, Proposal
 
 MAX_ERROR = 4000
 
@@ -27,6 +28,13 @@ class Job:
     #: For a hold-out run, the trial whose outputs it starts with.
     holdout_of: int | None = None
     sabotage: bool = False
+    #: Whether a model wrote some of the code.
+    edited: bool = False
+    #: The terms of the contract that earlier runs brought to light.
+    seen: Mapping[str, str] = field(default_factory=dict)
+    judge: Judge | None = None
+    #: More places that a confined run must not read.
+    unreadable: tuple[str, ...] = ()
 
 
 class Result(Struct, frozen=True):
@@ -35,7 +43,7 @@ class Result(Struct, frozen=True):
     "invalid" is a mistake in how the objective uses the library, rather than a failed run.
     """
 
-    status: Literal["measured", "failed", "rejected", "invalid", "interrupted"]
+    status: Literal["measured", "failed", "rejected", "invalid", "pruned", "interrupted"]
     value: float | None = None
     error: str | None = None
     params: Params | None = None
@@ -46,11 +54,45 @@ class Result(Struct, frozen=True):
     #: Terms of the contract that the run itself changed.
     changed: tuple[str, ...] = ()
     exception: Any = None
+    intermediate: dict[int, float] = {}
+    #: How often the run gave the metric.
+    reports: int = 1
+    #: Terms of the contract that the run brought to light.
+    seen: dict[str, str] = {}
+    #: The run's own time, where that is not all of the time that it was waited for.
+    seconds: float | None = None
+
+
+class Site(Protocol):
+    """Where trials run: this machine, a cluster, or one of its workers."""
+
+    def run(self, job: Job, files: Files) -> Result:
+        """`files` are the trial's own. Its log and outputs go to the site's folder."""
+
+    def close(self) -> None: ...
+
+
+class Kit(Protocol):
+    """What the trials of an objective have in common."""
+
+    def open(self, folder: Path) -> Site: ...
+
+    def portable(self) -> Kit:
+        """A kit that can be pickled, and needs none of this machine's code."""
+
+    def terms(self) -> dict[str, str]:
+        """The terms of the contract that depend on the machine, as they are on this one."""
+
+
+#: Opens a site for a kit, somewhere other than in the study's folder.
+Launcher: TypeAlias = Callable[[Kit], Site]
 
 
 class Objective(Protocol):
     metric: str
     root: Path | None
+    #: The study's folder.
+    folder: Path
     timeout: float | None
     #: Runs must happen in the calling thread.
     inline: bool
@@ -88,6 +130,9 @@ class Objective(Protocol):
 
     def populate(self, folder: Path) -> None:
         """Write the protected files that an agent may see."""
+
+    def unseen(self) -> tuple[Path, ...]:
+        """The paths that an agent must not read."""
 
     def run(self, job: Job) -> Result: ...
 

@@ -36,6 +36,13 @@ def _is_own_file(file: str) -> bool:
     return os.sep in file and not (file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file)
 
 
+def version_terms(module_name: str) -> dict[str, str]:
+    package = module_name.partition(".")[0]
+    version = vars(sys.modules.get(package, sys)).get("__version__")
+    known = isinstance(version, str) and package != "hybridsearch"
+    return {f"package {package}": "".join(version)} if known else {}  # type: ignore[arg-type]
+
+
 def _codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -71,6 +78,7 @@ class Reach:
         self.own: set[str] = set()
         #: The user's modules that a function imports in its body.
         self.imported: set[str] = set()
+        self.files: set[Path] = set()
         self._editable = set(editable)
         self._visited: set[object] = set()
         self._open: set[int] = set()
@@ -155,15 +163,13 @@ class Reach:
         if isinstance(value, str | Path) and os.path.isfile(value):  # noqa: PTH113 - Never raises.
             with contextlib.suppress(OSError):
                 self.terms[f"data in the file {value}"] = path_digest(Path(value))
+                self.files.add(Path(value).absolute())
 
     def _module(self, name: str | None) -> None:
         if not name or name not in sys.modules:
             return
         (self.own if is_own(name) else self.libraries).add(name)
-        package = name.partition(".")[0]
-        version = vars(sys.modules.get(package, sys)).get("__version__")
-        if isinstance(version, str) and package != "hybridsearch" and not is_own(name):
-            self.terms[f"package {package}"] = "".join(version)  # A plain str.
+        self.terms |= {} if is_own(name) else version_terms(name)
 
     def _digest(self, value: object) -> str:
         hasher = hashlib.sha256()

@@ -8,9 +8,19 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
+
+from hybridsearch.objectives import scratch
+from hybridsearch.trial import Judge
+
+_SIGNALLED = [
+    status
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+    for status in (-number, 128 + number)
+]
 
 
 @dataclass(frozen=True)
@@ -27,9 +37,17 @@ class Task:
     stdin: str = ""
     log: str | None = None
     metric: str = ""
+    #: Whether each value of the metric goes to a judge as it appears.
+    judged: bool = False
     #: The only places to write to, beside a private temporary folder; None for anywhere.
     writable: tuple[str, ...] | None = None
+    #: With `writable` at None, what is read-only where the system allows mount namespaces.
     protected: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
+    #: Exceptions to `unreadable`, as all that is `writable` is too.
+    readable: tuple[str, ...] = ()
+    #: Groups of files, by name. The report says which groups the run opened.
+    watched: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,10 @@ class Report:
     complaint: str | None = None
     #: What a function handed back. It is JSON, since the function may be a model's.
     reply: bytes = b""
+    #: How often the run gave the chosen metric.
+    reports: int = 1
+    opened: frozenset[str] = frozenset()
+    pruned: bool = False
 
     @property
     def ending(self) -> str | None:
@@ -60,72 +82,98 @@ class Cancelled(Exception):
     """The runner was closed while it ran a task."""
 
 
+@dataclass(frozen=True)
+class _Supervisor:
+    process: subprocess.Popen[bytes]
+    line: socket.socket
+    home: Path
+
+    def end(self) -> int:
+        with self.line, contextlib.suppress(OSError):
+            self.line.shutdown(socket.SHUT_RDWR)
+        try:
+            self.process.wait(3)
+        except subprocess.TimeoutExpired:  # Still importing, so it has no child yet.
+            self.process.kill()
+        status = self.process.wait()
+        scratch.clear(self.home)
+        return status
+
+
 class Runner:
     """One supervisor process, which runs one task at a time.
 
-    It outlives this process just long enough to end the task, even after `kill -9`.
+    It outlives this process just long enough to end the task and to remove its temporary
+    folder, even after `kill -9`. It inherits the open `files`, under the same numbers.
     """
 
-    def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = environment
+    def __init__(self, environment: dict[str, str], owner: Path, files: Sequence[int] = ()) -> None:
+        self._environment, self._owner, self._files = environment, owner, files
         self._lock = threading.Lock()
-        self._closed = False
-        self._supervisor: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._closed = threading.Event()
+        self._supervisor: _Supervisor | None = None
 
-    def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    def _start(self) -> _Supervisor:
         ours, theirs = socket.socketpair()
+        home = scratch.make(self._owner)
         path = [
             *(str(Path(entry).absolute()) for entry in sys.path),
             str(Path(__file__).parents[2]),
         ]
         program = (
-            "import sys; sys.path[:] = sys.argv[2:]; "
-            "from hybridsearch.objectives.supervisor import serve; serve(int(sys.argv[1]))"
+            "import sys; sys.path[:] = sys.argv[3:]; "
+            "from hybridsearch.objectives.supervisor import serve; "
+            "serve(int(sys.argv[1]), sys.argv[2])"
         )
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-c", program, str(theirs.fileno()), *path],
-                pass_fds=[theirs.fileno()],
+                [sys.executable, "-c", program, str(theirs.fileno()), home, *path],
+                pass_fds=[theirs.fileno(), *self._files],
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        return process, ours
+        return _Supervisor(process, ours, home)
 
-    def run(self, task: Task) -> Report:
+    def _connect(self) -> tuple[_Supervisor, Connection]:
         with self._lock:
-            if self._closed:
+            if self._closed.is_set():
                 raise Cancelled
-            process, line = self._supervisor = self._supervisor or self._start()
-            connection = Connection(line.dup().detach())
+            self._supervisor = self._supervisor or self._start()
+            return self._supervisor, Connection(self._supervisor.line.dup().detach())
+
+    @property
+    def home(self) -> Path:
+        """A private folder that goes when the supervisor does."""
+        supervisor, connection = self._connect()
+        connection.close()
+        return supervisor.home
+
+    def run(self, task: Task, judge: Judge | None = None) -> Report:
+        supervisor, connection = self._connect()
         with connection:
             try:
                 connection.send(task)
-                answer = connection.recv()
+                while isinstance(answer := connection.recv(), list):
+                    connection.send(judge and any(judge(step, value) for step, value in answer))
             except (EOFError, ConnectionError):
-                if self._closed:
+                if self._closed.is_set():
                     raise Cancelled from None
-                line.close()
                 self._supervisor = None
-                return Report(
-                    process.wait() or 1, task.timeout, "", "The run killed its supervisor."
-                )
+                status = supervisor.end()
+                answer = Report(status or 1, task.timeout, "", "The run's supervisor was killed.")
         if isinstance(answer, OSError):
             raise answer
         assert isinstance(answer, Report)
+        # A shutdown signals every process in turn. That says nothing about the run's parameters.
+        if answer.status in _SIGNALLED and self._closed.wait(0.5):
+            raise Cancelled
         return answer
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self._closed.set()
             supervisor, self._supervisor = self._supervisor, None
         if supervisor:
-            process, line = supervisor
-            with line, contextlib.suppress(OSError):
-                line.shutdown(socket.SHUT_RDWR)
-            try:
-                process.wait(3)
-            except subprocess.TimeoutExpired:  # Still importing, so it has no child yet.
-                process.kill()
-                process.wait()
+            supervisor.end()

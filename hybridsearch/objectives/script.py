@@ -11,6 +11,8 @@ from typing import TypeAlias
 from hybridsearch.errors import InvalidInput
 from hybridsearch.space import Range
 
+MAX_EDITABLE_BYTES = 2**20
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 Command: TypeAlias = str | Sequence[PathLike]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-import shutil
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hybridsearch.objectives.project import Project
-from hybridsearch.repo import EXECUTABLE, LINK, Entry, Files, Repo
+from hybridsearch.keys import dotenv_without_keys
+from hybridsearch.objectives.project import Project, is_dotenv
+from hybridsearch.objectives.scratch import remove
+from hybridsearch.repo import FILE, LINK, Entry, Files, Repo
 
 _Stamp = tuple[int, int, int]
 
@@ -19,62 +21,68 @@ def _stamp(status: os.stat_result) -> _Stamp:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def remove(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:  # Some build tools leave read-only folders.
-        path.chmod(0o700)
-        for child in list(path.iterdir()):
-            remove(child)
-        path.rmdir()
-
-
+@dataclass(frozen=True)
 class Snapshot:
     """The protected part of a project: how to put each of its paths into a folder."""
 
-    def __init__(
-        self, project: Project, repo: Repo, commit: str, own: Iterable[str], live: Iterable[str]
-    ) -> None:
+    root: Path
+    entries: dict[str, Entry]
+    #: Times of modification, which `make` goes by.
+    times: dict[str, int]
+    linked: frozenset[str]
+    empty: tuple[str, ...]
+    #: The contents, by name, that are not to be had from `repo`.
+    blobs: dict[bytes, bytes]
+    repo: Repo | None
+
+    @classmethod
+    def of(
+        cls, project: Project, repo: Repo, commit: str, own: Iterable[str], live: Iterable[str]
+    ) -> Snapshot:
         """Each trial brings its `own` files. `live` ones are copied as the user has them now."""
-        self._project, self._repo = project, repo
-        self.copied = (project.private & project.files.keys()).union(live).difference(own)
-        apart = self.copied.union(own)
-        self.committed: Mapping[str, Entry] = {
-            path: entry for path, entry in repo.listing(commit).items() if path not in apart
-        }
-        self.linked = {*project.data, *project.environments, *project.writable}
-        self.paths = [*self.committed, *self.copied, *self.linked]
-        self.folders = set(project.folders)
-        for path in [*self.paths, *project.folders]:
-            while (path := path.rpartition("/")[0]) and path not in self.folders:
-                self.folders.add(path)
+        entries, blobs, apart = repo.listing(commit), {}, set(own)
+        for path in (project.private & project.files.keys()).union(live) - apart:
+            data, name = (project.root / path).read_bytes(), b"/" + os.fsencode(path)
+            blobs[name] = dotenv_without_keys(data) if is_dotenv(path) else data
+            entries[path] = project.files[path].st_mode, name
+        return cls(
+            project.root,
+            {path: entry for path, entry in entries.items() if path not in apart},
+            {path: status.st_mtime_ns for path, status in project.files.items()},
+            frozenset((*project.data, *project.environments, *project.writable)),
+            tuple(project.folders),
+            blobs,
+            repo,
+        )
+
+    def _load(self, name: bytes) -> bytes:
+        return self.repo.load(name) if self.repo and name not in self.blobs else self.blobs[name]
+
+    def portable(self) -> Snapshot:
+        blobs = {name: self._load(name) for _, name in self.entries.values()}
+        return replace(self, blobs=blobs, repo=None)
 
     def holds(self, path: str, folder: Path) -> bool:
         """Whether a path that was touched, as by `chmod`, still has its contents."""
         file = folder / path
         if path in self.linked or file.is_symlink() or not file.is_file():
             return False
-        if path in self.copied:
-            return file.read_bytes() == (self._project.root / path).read_bytes()
-        return file.read_bytes() == self._repo.load(self.committed[path][1])
+        return file.read_bytes() == self._load(self.entries[path][1])
 
     def place(self, path: str, folder: Path) -> None:
-        source, target = self._project.root / path, folder / path
+        target = folder / path
         if path in self.linked:
-            target.symlink_to(source)
-        elif path in self.copied:
-            shutil.copy2(source, target)
-        elif (entry := self.committed[path])[0] == LINK:
-            target.symlink_to(os.fsdecode(self._repo.load(entry[1])))
-        else:
-            target.write_bytes(self._repo.load(entry[1]))
-            if entry[0] == EXECUTABLE:
-                target.chmod(0o755)
-            if status := self._project.files.get(path):  # `make` goes by these.
-                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+            target.symlink_to(self.root / path)
+            return
+        mode, name = self.entries[path]
+        if mode == LINK:
+            target.symlink_to(os.fsdecode(self._load(name)))
+            return
+        target.write_bytes(self._load(name))
+        if mode != FILE:
+            target.chmod(stat.S_IMODE(mode))
+        if time := self.times.get(path):
+            os.utime(target, ns=(time, time))
 
 
 class Workspace:
@@ -84,8 +92,16 @@ class Workspace:
         self.folder, self._snapshot = folder, snapshot
         self._stamps: dict[str, _Stamp] = {}
         self._own: Files = {}
+        self._absent: Sequence[str] | None = None
+        # On a cluster's worker, an environment of the project's may not be there to link to.
+        linked = [path for path in snapshot.linked if (snapshot.root / path).exists()]
+        self._paths = [*snapshot.entries, *linked]
+        self._folders = set(snapshot.empty)
+        for path in [*self._paths, *snapshot.empty]:
+            while (path := path.rpartition("/")[0]) and path not in self._folders:
+                self._folders.add(path)
         remove(folder)
-        self._restore(snapshot.paths, snapshot.folders)
+        self._restore((), self._folders)
 
     def _restore(self, paths: Iterable[str], folders: Iterable[str]) -> None:
         for folder in ["", *folders]:
@@ -94,8 +110,19 @@ class Workspace:
             self._snapshot.place(path, self.folder)
             self._stamps[path] = _stamp((self.folder / path).lstat())
 
-    def write(self, files: Files, executable: Iterable[str]) -> None:
-        """Add a trial's own files. `reset` takes them away again."""
+    def _leave_out(self, absent: Sequence[str]) -> None:
+        below = tuple(f"{path}/" for path in absent)
+        wanted = {path for path in self._paths if not f"{path}/".startswith(below)}
+        for path in self._stamps.keys() - wanted:
+            remove(self.folder / path)
+            del self._stamps[path]
+        self._restore(wanted - self._stamps.keys(), ())
+        self._absent = absent
+
+    def write(self, files: Files, executable: Iterable[str], absent: Sequence[str]) -> None:
+        """Add a trial's own files, which `reset` takes away again, and leave out `absent` paths."""
+        if absent != self._absent:
+            self._leave_out(absent)
         for path, text in files.items():
             target = self.folder / path
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -110,7 +137,7 @@ class Workspace:
         for entry in entries:
             path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
             yield path, status
-            if stat.S_ISDIR(status.st_mode) and path in self._snapshot.folders:
+            if stat.S_ISDIR(status.st_mode) and path in self._folders:
                 yield from self._scan(path + "/")
 
     def reset(self) -> list[str]:
@@ -121,7 +148,7 @@ class Workspace:
             if not (file := self.folder / path).is_file() or file.read_bytes() != text.encode()
         ]
         self._own = {}
-        missing, folders = set(self._stamps), set(self._snapshot.folders)
+        missing, folders = set(self._stamps), set(self._folders)
         intact = set()
         self.folder.mkdir(exist_ok=True)
         for path, status in self._scan(""):

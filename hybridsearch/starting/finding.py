@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from hybridsearch.errors import InvalidInput
-from hybridsearch.objectives.constants import _assignments, parse_python
+from hybridsearch.objectives.constants import assignments, parse_python
 from hybridsearch.objectives.slots import evaluate
 from hybridsearch.objectives.tune_comments import tuned_slots
 from hybridsearch.space import Choice, Value
@@ -57,7 +57,7 @@ def _value(node: ast.expr | None) -> Value:
 def _top_level(path: str, module: ast.Module) -> Iterator[Constant]:
     names = [node for node in ast.walk(module) if isinstance(node, ast.Name)]
     stored = Counter(node.id for node in names if isinstance(node.ctx, ast.Store))
-    for name, node in _assignments(module):
+    for name, node in assignments(module):
         whole, value = name.partition("[")[0], _value(node)
         # Most sequences are data, and a name that is set again is a variable.
         element = name != whole and not (mentions(whole, KNOWN) and isinstance(value, int | float))

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from hybridsearch.objectives.constants import _assignments, parse_python
+from hybridsearch.objectives.constants import assignments, parse_python
 from hybridsearch.repo import Files
 from hybridsearch.starting.finding import marked
 from hybridsearch.starting.plan import Plan, mentions
@@ -63,7 +63,7 @@ def _must_lead(statement: ast.stmt) -> bool:
 
 
 def _seeds(module: ast.Module) -> Iterator[ast.expr]:
-    for name, value in _assignments(module):
+    for name, value in assignments(module):
         if mentions(name, "seed|random state") and not mentions(name, _DATA):
             yield value
     for call in ast.walk(module):
