@@ -11,14 +11,14 @@ from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, Any, cast
 
 from hybridsearch import events as ev
 from hybridsearch import optimizers
 from hybridsearch.advisor.models import Agent, Model, resolve
 from hybridsearch.decisions import Stop
 from hybridsearch.errors import InvalidInput, StudyUnavailable
-from hybridsearch.interop.direction import Direction
+from hybridsearch.interop.direction import Direction, as_direction
 from hybridsearch.journal import Journal
 from hybridsearch.limits import Limits
 from hybridsearch.objectives.script import PathLike, Paths, Script
@@ -28,7 +28,7 @@ from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Params, as_value
 from hybridsearch.state import State
 from hybridsearch.trial import Trial, as_json
-from hybridsearch.unsupported import EXPORT, explained, missing
+from hybridsearch.unsupported import EXPORT, FOLDER, LIMITS, explained, missing
 
 if TYPE_CHECKING:
     import optuna
@@ -62,8 +62,9 @@ class Study:
         seed: int | None = None,
         instructions: PathLike | None = None,
     ) -> None:
-        if direction not in (None, *get_args(ev.Direction)):
-            raise InvalidInput(f'`direction` must be "minimize" or "maximize", not {direction!r}.')
+        direction = None if direction is None else as_direction(direction)
+        if getattr(optimizer, "_constraints_func", None):
+            raise InvalidInput(f"A sampler's `constraints_func` would be ignored here. {LIMITS}")
         if seed is not None and type(seed := as_value(seed)) is not int:  # type: ignore[assignment]
             raise InvalidInput(f"`seed` must be a whole number, not {seed!r}.")
         name = None if optimizer is None else optimizers.name_of(optimizer)
@@ -375,6 +376,9 @@ class Study:
 
         def __iter__(self) -> Any:  # Optuna's plots take what is not their study for a list.
             raise TypeError(f"A study is not iterable: see `trials`. {EXPORT}")
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"A study cannot be pickled, and is saved already. {FOLDER}")
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r}, {len(self._state.trials)} trials)"

@@ -15,16 +15,16 @@ ONE_OBJECTIVE = (
     "hybridsearch improves one number. Return that one, and bound the others with "
     'trial.set_user_attr("size", size) and optimize(..., limits=["size <= 100"]).'
 )
-_FOLDER = 'A study is a folder: hs.Study("runs/name") creates it, or opens it to carry on.'
+FOLDER = 'A study is a folder: hs.Study("runs/name") creates it, or opens it to carry on.'
 EXPORT = "For Optuna's plots, importances and tools, pass them study.to_optuna()."
-_LIMITS = 'Use trial.set_user_attr("size", size) and optimize(..., limits=["size <= 100"]).'
+LIMITS = 'Use trial.set_user_attr("size", size) and optimize(..., limits=["size <= 100"]).'
 
 _ADVICE = {
     name: advice
     for names, advice in {
         "directions best_trials": f"{ONE_OBJECTIVE} {EXPORT}",
-        "_is_multi_objective _storage _study_id metric_names": EXPORT,
-        "create_study load_study storage study_name load_if_exists": _FOLDER,
+        "_is_multi_objective _storage _study_id _validate metric_names": EXPORT,
+        "create_study load_study storage study_name load_if_exists": FOLDER,
         "sampler": "Pass a sampler as hs.Study(optimizer=...).",
         "pruner": "Pass a pruner to `optimize`.",
         "catch": "Every exception after the baseline marks its point infeasible. Leave it out.",
@@ -32,8 +32,12 @@ _ADVICE = {
         "show_progress_bar": "Progress is shown unless progress=False.",
         "skip_if_finished": "Tell each trial once.",
         "set_user_attr user_attrs system_attrs": "Attributes are kept on trials: set_user_attr.",
+        "TrialPruned samplers pruners": "Import it from optuna: it works here.",
+        "suggest_float suggest_int suggest_categorical": (
+            "To run it again, call objective(optuna.trial.FixedTrial(study.best_params))."
+        ),
         "set_metric_names": "A callable's metric is named `value`.",
-        "set_constraint constraints": _LIMITS,
+        "set_constraint constraints": LIMITS,
         "datetime_start datetime_complete duration": "A record has `started` and `seconds`.",
         "distributions last_step": EXPORT,
         "attrs multi_index": "The table has every column. Select from it with pandas.",

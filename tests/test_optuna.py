@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import threading
 import urllib.request
 from wsgiref.simple_server import make_server
@@ -155,7 +156,7 @@ def test_lines_and_strangers_are_kept_apart(open_study):
 
 
 def test_optunas_callbacks_work(open_study):
-    study = open_study(direction="maximize")
+    study = open_study(direction=StudyDirection.MAXIMIZE)
     assert study.direction == StudyDirection.MAXIMIZE == open_study().direction == "maximize"
     assert study.direction != StudyDirection.MINIMIZE
     study.optimize(bowl, callbacks=[optuna.study.MaxTrialsCallback(5)], progress=False)
@@ -172,6 +173,7 @@ def test_ask_takes_optunas_distributions(open_study):
     assert repr(open_study().ask(space).params) == "{'x': 10.0, 'n': 4, 'kind': 'a'}"
 
 
+@pytest.mark.filterwarnings("ignore:`constraints_func`")
 @pytest.mark.parametrize(
     ("idiom", "advice"),
     [
@@ -183,6 +185,10 @@ def test_ask_takes_optunas_distributions(open_study):
         (lambda study: study.optimize(bowl, catch=(ValueError,)), "infeasible"),
         (lambda study: study.optimize(bowl, show_progress_bar=True), "progress="),
         (lambda study: study.trials_dataframe(attrs=("number",)), "pandas"),
+        (lambda _: hs.Study(direction=["minimize", "maximize"]), "one number"),
+        (lambda _: hs.Study(optimizer=optuna.samplers.TPESampler(constraints_func=len)), "limits"),
+        (lambda _: hs.TrialPruned, "from optuna"),
+        (pickle.dumps, "saved already"),
         (lambda study: study.best_trials, "one number"),
         (lambda study: study.set_user_attr("a", 1), "on trials"),
         (optuna.visualization.plot_optimization_history, "to_optuna"),

@@ -3,6 +3,20 @@
 from __future__ import annotations
 
 from enum import Enum, StrEnum
+from typing import Any, get_args
+
+from hybridsearch import events as ev
+from hybridsearch.errors import InvalidInput
+from hybridsearch.unsupported import ONE_OBJECTIVE
+
+
+def as_direction(given: object) -> ev.Direction:
+    name: Any = given.name.lower() if isinstance(given, Enum) else given
+    if name not in get_args(ev.Direction):
+        hint = f" {ONE_OBJECTIVE}" if isinstance(given, list | tuple) else ""
+        raise InvalidInput(f'`direction` must be "minimize" or "maximize", not {given!r}.{hint}')
+    direction: ev.Direction = name
+    return direction
 
 
 class Direction(StrEnum):
