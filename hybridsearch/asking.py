@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from typing import Any
 
+from msgspec import structs
+
 from hybridsearch import events as ev
 from hybridsearch import policy, trial_events
 from hybridsearch.errors import InvalidInput
@@ -39,7 +41,10 @@ def tell(journal: Journal, trial: Trial, values: object, told_state: object) -> 
     record = state.running.get(trial.number)
     if record is None or not record.asked or record.seed != trial.seed:
         raise InvalidInput(f"Trial {trial.number} is not waiting for a value in this study.")
-    if (name := getattr(told_state, "name", told_state)) in ("FAIL", "PRUNED"):
+    name = getattr(told_state, "name", told_state)
+    if name == "PRUNED" and state.measured:  # Until then, there is no run for it to be behind.
+        result = structs.replace(outcome(trial, None), status="pruned")
+    elif name in ("FAIL", "PRUNED"):
         result = outcome(trial, None, f"Told as {name}.")
     elif name in (None, "COMPLETE"):
         result = outcome(trial, as_number(values, "`tell` needs a value: the objective"))

@@ -250,7 +250,7 @@ class Study:
 
     @explained
     def tell(self, trial: Trial | int, values: object = None, state: object = None) -> TrialRecord:
-        """Report an asked trial's value. NaN, or Optuna's FAIL or PRUNED state, is a failure."""
+        """Report an asked trial's value. NaN, or Optuna's FAIL state, is a failure."""
         from hybridsearch.asking import tell
 
         asked = trial if isinstance(trial, Trial) else self._asked.get(trial)

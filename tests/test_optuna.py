@@ -163,6 +163,14 @@ def test_optunas_callbacks_work(open_study):
     assert len(study.get_trials(states=[TrialState.COMPLETE])) == 5
 
 
+def test_a_trial_told_as_pruned_has_no_value_and_the_search_goes_on(open_study):
+    study = open_study(optimizer="auto")
+    for state in ("PRUNED", "COMPLETE", "PRUNED", "COMPLETE"):
+        trial = study.ask()
+        study.tell(trial, bowl(trial), TrialState[state])
+    assert [t.outcome for t in study.trials] == ["infeasible", "measured", "pruned", "measured"]
+
+
 def test_ask_takes_optunas_distributions(open_study):
     kinds = optuna.distributions
     space = {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hybridsearch.advisor import memory
 from hybridsearch.errors import InvalidInput
-from hybridsearch.objectives.script_objective import MAX_EDITABLE_BYTES
+from hybridsearch.objectives.script import MAX_EDITABLE_BYTES
 from hybridsearch.space import Choice, Float, Int, Space
 from hybridsearch.starting.plan import Plan, mentions
 
