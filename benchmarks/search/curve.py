@@ -17,6 +17,8 @@ class Curve:
     spent: list[float] = field(default_factory=list)
     observed: list[float | None] = field(default_factory=list)
     picked: list[float] = field(default_factory=list)
+    #: Where a search was made to go on past its own stop, the trials that it had run by then.
+    stopped_after: int | None = None
 
     @property
     def failure_rate(self) -> float:
@@ -57,10 +59,13 @@ class Run:
         outcome = self.problem.evaluate(point, noise_seed)
         if outcome.value is not None and outcome.value < self._best_value:
             self._best_value, self._best_point = outcome.value, point
-        self.curve.spent.append(self.spent + outcome.cost)
-        self.curve.observed.append(outcome.value)
-        self.curve.picked.append(self._score(self._best_point))
+        self.record(self.spent + outcome.cost, outcome.value, self._best_point)
         return outcome
+
+    def record(self, spent: float, observed: float | None, picked: Params) -> None:
+        self.curve.spent.append(spent)
+        self.curve.observed.append(observed)
+        self.curve.picked.append(self._score(picked))
 
     def pick(self, params: Params) -> None:
         self.curve.picked[-1] = self._score(self.problem.active(params))

@@ -20,21 +20,19 @@ DECIDING = "contests evidence plateau policy records search space state trial tr
 
 @dataclass(frozen=True)
 class Auto:
+    """With `past_plateau`, it notes where the plateau stop came, and carries on to the budget."""
+
     name: str = "auto"
+    past_plateau: bool = False
 
     def fingerprint(self, problem: Problem) -> str:
-        return _source_digest()
+        return repr((self.past_plateau, source_digest()))
 
     def search(self, run: Run) -> None:
         hs = import_module("hybridsearch")
 
         def objective(trial: Any) -> float:
-            params: dict[str, Any] = {}
-            for p in run.problem.space:
-                if is_active(p, params):
-                    default = {} if p.default is None else {"default": p.default}
-                    params[p.name] = suggest(trial, p, **default)
-            outcome = run.evaluate(params, trial.seed)
+            outcome = run.evaluate(suggestions(trial, run.problem), trial.seed)
             if outcome.value is None:
                 raise hs.Infeasible("These parameters cannot run.")
             for name, number in outcome.metrics.items():
@@ -48,17 +46,31 @@ class Auto:
 
         with tempfile.TemporaryDirectory() as folder:
             study = hs.Study(Path(folder) / "study", seed=run.seed)
-            study.optimize(objective, n_trials=MOST_TRIALS, callbacks=[after_trial], progress=False)
+            settings = {"n_trials": MOST_TRIALS, "callbacks": [after_trial], "progress": False}
+            study.optimize(objective, **settings)
+            if self.past_plateau and not run.finished:
+                run.curve.stopped_after = len(run.curve.spent)
+                study.optimize(objective, patience=None, **settings)
 
 
 AUTO = Auto()
 
 
+def suggestions(trial: Any, problem: Problem) -> dict[str, Any]:
+    params: dict[str, Any] = {}
+    for p in problem.space:
+        if is_active(p, params):
+            default = {} if p.default is None else {"default": p.default}
+            params[p.name] = suggest(trial, p, **default)
+    return params
+
+
 @cache
-def _source_digest() -> str:
+def source_digest() -> str:
     package = Path(import_module("hybridsearch").__path__[0])
     digest = hashlib.sha256()
     modules = [package / f"{name}.py" for name in DECIDING.split()]
-    for path in [*modules, *sorted(package.glob("optimizers/*.py")), Path(__file__)]:
+    adapters = [Path(__file__), Path(__file__).with_name("slots.py")]
+    for path in [*modules, *sorted(package.glob("optimizers/*.py")), *adapters]:
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from benchmarks.search.catalogue import TUNING
 from benchmarks.search.curve import Method
 from benchmarks.search.methods.optuna_peer import Failures, OptunaPeer
-from benchmarks.search.methods.smac_peer import EagerSmacPeer, SmacPeer
+from benchmarks.search.methods.smac_peer import SmacPeer
 from benchmarks.search.replay.task import REPLAY
 from benchmarks.search.runner import Job
 
@@ -57,9 +57,14 @@ def variant_jobs() -> list[Job]:
     for problem, share in ((REPLAY, 0.5), ("sector-6", 1.0)):
         planned += [Job(problem, peer, seed) for peer in quick for seed in range(10)]
         planned += [Job(problem, peer, seed, share) for peer in slow for seed in range(4)]
-    for problem in ("svr-diabetes", "sector-6"):
-        refits = SMAC, EagerSmacPeer("SMAC, a refit each trial")
-        planned += [Job(problem, peer, seed) for peer in refits for seed in range(4)]
+    searches = (
+        SMAC,
+        replace(SMAC, name="SMAC, a fifth at random", random_share=0.2),
+        replace(SMAC, name="SMAC, a wider search", local_searches=4, candidates=2000),
+        SmacPeer("SMAC, its defaults", "worst", 14, 8, 0.2, 10, 10_000),
+    )
+    for problem in ("rosenbrock-8", "branches-12", "sector-6"):
+        planned += [Job(problem, peer, seed) for peer in searches for seed in range(4)]
     for problem in (REPLAY, *TUNING):
         planned += [Job(problem, peer, seed) for peer in steps + kinds for seed in range(10)]
     return planned

@@ -6,7 +6,9 @@ import warnings
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from benchmarks.search.curve import Run
 from benchmarks.search.problem import Choice, Problem
@@ -20,7 +22,11 @@ class SmacPeer:
     failures: Literal["worst", "median"] = "worst"
     # SMAC's own default is ten points a parameter, up to a quarter of the budget.
     largest_design: int = 14
-    refit_every: ClassVar[int] = 8
+    # SMAC's own defaults are 8, 0.2, 10 and 10,000. Refitting often matters most.
+    refit_every: int = 1
+    random_share: float = 0.0
+    local_searches: int = 1
+    candidates: int = 500
 
     def fingerprint(self, problem: Problem) -> str:
         settings = replace(self, name="", failures=self.failures if problem.can_fail else "worst")
@@ -30,7 +36,7 @@ class SmacPeer:
         from joblib import parallel_config
         from smac.runhistory import TrialValue
 
-        # The forest would start a pool for every prediction, and spend most of its time waiting.
+        # The forest would start a pool for every fit, and spend most of its time waiting.
         with (
             parallel_config(backend="sequential"),
             tempfile.TemporaryDirectory() as folder,
@@ -49,7 +55,8 @@ class SmacPeer:
                 smac.tell(trial, TrialValue(cost=value), save=False)
 
     def _build(self, run: Run, folder: Path) -> Any:
-        from smac import HyperparameterOptimizationFacade, Scenario
+        from smac import HyperparameterOptimizationFacade as Facade
+        from smac import Scenario
         from smac.initial_design import SobolInitialDesign
 
         class StartFirst(SobolInitialDesign):
@@ -62,23 +69,36 @@ class SmacPeer:
             space, deterministic=True, n_trials=100_000, seed=run.seed, output_directory=folder
         )
         design = min(self.largest_design, max(len(space), 8))
-        return HyperparameterOptimizationFacade(
+        return Facade(
             scenario,
             # Trials go through ask and tell, but the facade insists on a function.
             lambda config, seed=0: 0.0,
+            model=_forest(space, run.seed),
             initial_design=StartFirst(scenario, n_configs=design),
-            config_selector=HyperparameterOptimizationFacade.get_config_selector(
-                scenario, retrain_after=self.refit_every
+            acquisition_maximizer=Facade.get_acquisition_maximizer(
+                scenario, challengers=self.candidates, local_search_iterations=self.local_searches
             ),
+            random_design=Facade.get_random_design(scenario, probability=self.random_share),
+            config_selector=Facade.get_config_selector(scenario, retrain_after=self.refit_every),
             logging_level=False,
             overwrite=True,
         )
 
 
-class EagerSmacPeer(SmacPeer):
-    """Refits after every trial instead of SMAC's default, and takes as many times as long."""
+def _forest(space: Any, seed: int) -> Any:
+    """The facade's own forest, less the overheads that would make frequent refits unaffordable."""
+    from smac.model.random_forest.random_forest import RandomForest
 
-    refit_every = 1
+    class Direct(RandomForest):
+        def _predict(self, X: Any, covariance_type: str | None = "diagonal") -> tuple[Any, Any]:
+            assert self._rf is not None
+            x = np.ascontiguousarray(self._impute_inactive(X), dtype=np.float32)
+            trees = np.column_stack([tree.tree_.predict(x) for tree in self._rf.estimators_])
+            return trees.mean(axis=1, keepdims=True), trees.var(axis=1, keepdims=True)
+
+    # By default each tree sets aside room for a million leaves.
+    shape: dict[str, Any] = {"min_samples_split": 2, "min_samples_leaf": 1, "max_leaf_nodes": None}
+    return Direct(space, log_y=True, n_trees=10, ratio_features=1.0, seed=seed, **shape)
 
 
 def _configuration_space(problem: Problem, seed: int) -> Any:
