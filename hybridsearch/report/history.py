@@ -61,7 +61,9 @@ class Scale:
     def up_to(cls, line: Line, losses: list[float], needed: float) -> Scale:
         """From the best of `losses` to `needed`, and on to those that are not far beyond it."""
         low = min(losses)
-        high = max(needed, *(x for x in losses if x <= 2 * needed - low or needed <= low))
+        high = max(
+            needed, *(x for x in losses if x <= needed + (needed - low) / 2 or needed <= low)
+        )
         if high == low:
             low, high = low - (abs(low) / 100 or 1), high + (abs(high) / 100 or 1)
         low, high = sorted((low * line.sign, high * line.sign))

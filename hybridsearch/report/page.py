@@ -9,7 +9,6 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from hybridsearch import markup
 from hybridsearch.applying import winning_patch
@@ -28,6 +27,8 @@ from hybridsearch.visualization.look import Picture
 
 #: How many characters of the end of a log the page holds, and how many parameters it draws.
 LOG, PARAMETERS = 6000, 6
+#: Beyond this many trials, rebuilding the optimiser would take longer than all the rest.
+REPLAYED = 1000
 
 
 @dataclass(frozen=True)
@@ -105,14 +106,15 @@ def _name(folder: Path) -> str:
 
 def _pictures(state: State) -> dict[str, Picture]:
     line = state.line
-    pictures: dict[str, Any] = {"progress": progress.draw(state), "gains": gains.draw(state)}
+    pictures: dict[str, Picture] = {"progress": progress.draw(state), "gains": gains.draw(state)}
     if len(line.nodes) > 1:
         pictures["tree"] = tree.draw(state)
     if names := list(panels.chosen(line, None)):
         if len(names) > 1 and (ranking := importance.draw(state))["data"]:
             pictures["importance"], names = ranking, ranking["data"][0]["customdata"]
         pictures["slices"] = slices.draw(state, names[:PARAMETERS])
-        pictures["belief"] = belief.draw(state, names[:PARAMETERS])
+        if state.spent <= REPLAYED:
+            pictures["belief"] = belief.draw(state, names[:PARAMETERS])
     return pictures
 
 

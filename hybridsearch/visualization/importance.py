@@ -17,7 +17,10 @@ FEWEST_RUNS, MOST_RUNS = 5, 600
 
 
 def _sample(line: Line, space: Space) -> tuple[list[list[float]], list[float]]:
-    """Settings and their losses, less what the edits changed, so that no parameter gets that."""
+    """Settings and their losses, less what the edits changed, so that no parameter gets that.
+
+    What an edit changed is known only to within the noise. The last feature takes up the rest.
+    """
     shifts, shift = {}, 0.0
     for node in line.best.node.lineage:
         if node.parent and node.anchor:
@@ -27,6 +30,7 @@ def _sample(line: Line, space: Space) -> tuple[list[list[float]], list[float]]:
     runs = thin(measured, MOST_RUNS)
     points = [
         [space[name].to_unit(value) for name, value in complete(space, trial.params).items()]
+        + [trial.node]
         for trial, _ in runs
     ]
     return points, [loss - shifts[trial.node] for trial, loss in runs]
@@ -47,11 +51,14 @@ def importances(line: Line) -> tuple[dict[str, float], str]:
     capped = np.minimum(losses, np.quantile(losses, 0.95))
     target = (capped - capped.min()) / (np.ptp(capped) or 1)
     forest = RandomForestRegressor(
-        40, max_features=min(len(space), 16), max_depth=10, oob_score=True, random_state=0
+        40, max_features=min(len(space) + 1, 16), max_depth=10, oob_score=True, random_state=0
     )
     with warnings.catch_warnings(action="ignore"):
         forest.fit(points, target)
-    shares = sorted(zip(forest.feature_importances_.tolist(), space, strict=True), reverse=True)
+    weights = forest.feature_importances_[:-1]
+    shares = sorted(
+        zip((weights / (weights.sum() or 1)).tolist(), space, strict=True), reverse=True
+    )
     fit = max(forest.oob_score_, 0)
     basis = f"From a random forest on {len(losses)} runs, which predicts {fit:.0%} of the variation"
     return {name: share for share, name in shares}, basis + ": only a hint" * bool(fit < 0.5)

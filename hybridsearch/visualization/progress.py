@@ -61,7 +61,10 @@ def draw(state: State) -> Picture:
         annotations=labels,
         shapes=leaders,
         showlegend=True,
-        legend={"orientation": "h", "y": -56 / height, "yanchor": "top", "font": {"size": 12}},
+        legend={
+            "orientation": "h", "y": -56 / height, "yanchor": "top", "font": {"size": 12},
+            "itemsizing": "constant",
+        },
         margin={"b": 96},
     )  # fmt: skip
 
@@ -129,14 +132,15 @@ def _edits(history: History, scale: Scale) -> list[Part]:
     traces = []
     for kept in (False, True):
         group = [(node, point) for node, point in results if (fate(node) == "kept") == kept]
+        crowded = len(group) > 40
         trace = marks(
             "Edit kept" if kept else "Edit not kept",
             [history.won.get(node, point.number) for node, point in group],
             [scale.nearest(point.value) for _, point in group],
             [about(node) for node, _ in group],
-            symbol="diamond", size=12 if kept else 9 if len(group) < 30 else 6,
+            symbol="diamond", size=12 if kept else 5 if crowded else 9,
             color=look.EDIT if kept else "white",
-            line={"color": "white" if kept else look.EDIT, "width": 1.5},
+            line={"color": "white" if kept else look.EDIT, "width": 0.7 if crowded else 1.5},
         )  # fmt: skip
         traces.append(trace | {"customdata": [node.number for node, _ in group]})
     return traces

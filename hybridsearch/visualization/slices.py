@@ -70,7 +70,7 @@ def _traces(
                 f"<b>{figure(t.outcome if failed(t) else t.value)}</b> trial {t.number}"
                 for t, _ in runs
             ],
-            **look.dot(len(trials) * 3) | marker,
+            **look.dot(len(runs) * 2) | marker,
         )
 
     measured = [(trial, x) for trial, x in placed if trial.value is not None]
