@@ -28,6 +28,7 @@ Entry: TypeAlias = tuple[int, bytes]
 NAME = "repo.git"
 FILE, EXECUTABLE, LINK, FOLDER = 0o100644, 0o100755, 0o120000, 0o040000
 
+_BIRTHMARK = "inode"
 _UNSAFE = re.compile(r"\.{0,2}|\.git|.*/.*", re.IGNORECASE | re.DOTALL)
 
 
@@ -56,7 +57,15 @@ class Repo:
             git_python().Git(scratch)(c="init.defaultRefFormat=files").init(
                 NAME, bare=True, template="", object_format="sha1", initial_branch="best"
             )
-            Path(scratch, NAME).rename(self.path)
+            made = Path(scratch, NAME)
+            (made / _BIRTHMARK).write_text(str(made.stat().st_ino))
+            made.rename(self.path)
+
+    @property
+    def native(self) -> bool:
+        """Whether it was made on this disk, rather than copied, unpacked or downloaded."""
+        mark = self.path / _BIRTHMARK
+        return mark.is_file() and mark.read_bytes() == b"%d" % self.path.stat().st_ino
 
     def load(self, name: bytes) -> bytes:
         from gitdb.exc import BadObject
