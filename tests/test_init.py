@@ -140,6 +140,12 @@ def test_a_scorer_stays_protected(init, project):
     assert [trial.value for trial in study(3).trials] == [19, 19, None]
 
 
+def test_constants_are_sought_in_what_a_bare_script_imports(init):
+    files = {"main.py": "import model, metrics\n", "metrics.py": "WEIGHT = 0.5\n"}
+    script = init(files, "main.py", "--metric", "loss")["script"]
+    assert script["editable"] == ["main.py", "model.py"] and "space" not in script
+
+
 def test_a_command_runs_from_the_working_folder(init):
     script = init({}, "model.py", "--command", "python score.py", "--gate", "true")["script"]
     assert (script["command"], script["gate"], script["metric"]) == (

@@ -34,7 +34,13 @@ def start(arguments: argparse.Namespace) -> None:
     plan.llm = None if arguments.llm == "none" else arguments.llm
     if plan.kind:
         _say(f"This is {plan.kind}.")
-    _propose(plan, flags=not (arguments.how or plan.kind))
+    flags = not (arguments.how or plan.kind)
+    _find(plan, flags=flags)
+    if not (plan.kind or any(c.searched for c in plan.constants)):
+        wider = projects.with_imports(plan)
+        _find(wider, flags=flags)
+        plan = wider if any(c.searched for c in wider.constants) else plan
+    _propose(plan)
     _choose_metric(plan, arguments)
     files = _offer_changes(plan, arguments)
     offer = offers.sabotage(plan)
@@ -42,8 +48,10 @@ def start(arguments: argparse.Namespace) -> None:
         _say(f"\nA `sabotage` command checks, with one run, that {plan.metric} can get worse.")
         if _agrees(arguments, "sabotage", f"Add one that {offer[1]} in a copy of the project?"):
             plan.sabotage = offer[0]
+    elif arguments.sabotage:
+        _say(f"\nNo change is sure to make {plan.metric} worse. Write a `sabotage` of your own.")
     _write(plan, files, offer[0] if offer else None)
-    _advise(plan, files)
+    _advise(plan)
 
 
 def _say(text: str) -> None:
@@ -75,15 +83,19 @@ def _choose(question: str, choices: Sequence[str], guess: str | None) -> str | N
     return guess
 
 
-def _propose(plan: Plan, *, flags: bool) -> None:
+def _find(plan: Plan, *, flags: bool) -> None:
     found = finding.find(plan, flags=flags)
-    if seed := next((c for c in found if c.reach == "flag" and c.name == "seed"), None):
+    seed = next((c for c in found if c.reach == "flag" and c.name == "seed"), None)
+    if seed and offers.SEED not in plan.command:
         plan.command += f" {seed.flag}=${offers.SEED}"
     plan.constants = [
         c for c in found if c.reach == "marked" or not ranges.belongs_to_measurement(c.name)
     ]
     for constant in plan.constants:
         ranges.propose(constant)
+
+
+def _propose(plan: Plan) -> None:
     if plan.kind == projects.KARPATHY:
         plan.constants = [c for c in plan.constants if c.reach != "comment"]
         for constant in (c for c in plan.constants if c.reach == "space"):
@@ -175,7 +187,7 @@ def _write(plan: Plan, files: Files, sabotage: str | None) -> None:
     _say(f"\nWrote {', '.join(new)}." + f" Changed {', '.join(changed)}." * bool(changed))
 
 
-def _advise(plan: Plan, files: Files) -> None:
+def _advise(plan: Plan) -> None:
     if logs := [name for name in memory.LOGS if (plan.root / name).is_file()]:
         _say(f"An LLM will be told what was tried in {', '.join(logs)}.")
     if not plan.gate and not probing.is_quality(plan.metric or ""):
@@ -184,13 +196,8 @@ def _advise(plan: Plan, files: Files) -> None:
     run = "hybridsearch run" + f" {shlex.quote(where)}" * (where != ".")
     if any(constant.searched for constant in plan.constants) or plan.llm:
         _say(f"Check the settings, then start with: {run}")
-        return
-    others = [
-        path for name in files for path in projects.imported(plan.root, name) if path not in files
-    ]
-    _say(
-        "There is nothing to search yet. Mark a constant, as in `DEPTH = 8  # tune: 4..24`, or set "
-        "`llm`."
-        + f" Add {others[0] if others else ''} to `editable` if it holds them." * bool(others)
-        + f" Then start with: {run}"
-    )
+    else:
+        _say(
+            "There is nothing to search yet. Mark a constant, as in `DEPTH = 8  # tune: 4..24`, or "
+            f"set `llm`. Then start with: {run}"
+        )

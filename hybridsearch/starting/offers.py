@@ -91,6 +91,6 @@ def sabotage(plan: Plan) -> tuple[str, str] | None:
         paths = shlex.join(dict.fromkeys(constant.path for constant in rates))
         return f"sed -i.bak -E {edit} {paths}", "sets the learning rate to almost 0"
     # Emptying a script that prints the metric itself would fail, and prove nothing.
-    if not plan.code or any(str(plan.metric) in text for text in plan.code.values()):
-        return None
-    return " && ".join(f": > {shlex.quote(p)}" for p in plan.code), "empties the editable code"
+    used = [path for path, text in plan.code.items() if str(plan.metric) not in text]
+    command = " && ".join(f": > {shlex.quote(path)}" for path in used)
+    return (command, f"empties {', '.join(used)}") if used else None

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hybridsearch.advisor import memory
@@ -38,6 +39,7 @@ _KARPATHY_TASK = (
     "and the closing report as they are, and use only the packages that are installed."
 )
 
+_SCORERS = r"eval\w*|bench\w*|scorer?|scoring"
 _ROOT_MARKS = (".git", "pyproject.toml", "requirements.txt", "Makefile", "package.json")
 _BENCHMARKS = ("autoresearch.sh", ".auto/measure.sh")
 _CHECKS = ("checks.sh", "autoresearch.checks.sh", ".auto/checks.sh")
@@ -89,12 +91,19 @@ def recognise(root: Path, named: list[str], command: str | None) -> Plan:
         raise InvalidInput("Name the script, as in `hybridsearch init train.py`.")
     else:
         # A scorer is not for editing. What it imports is.
-        scorer = len(named) == 1 and mentions(Path(named[0]).stem, r"eval\w*|bench\w*|scorer?")
+        scorer = len(named) == 1 and mentions(Path(named[0]).stem, _SCORERS)
         editable = (scorer and imported(root, named[0])) or named
         plan = Plan(root, command or _command(root, named[0]), editable)
     names = [*plan.editable, *named]
     plan.files = {name: read(root / name) for name in names if (root / name).is_file()}
     return plan
+
+
+def with_imports(plan: Plan) -> Plan:
+    """The plan that takes in what its files import."""
+    names = [name for path in plan.code for name in imported(plan.root, path)]
+    files = plan.files | {name: read(plan.root / name) for name in names}
+    return replace(plan, editable=list(dict.fromkeys(plan.editable + names)), files=files)
 
 
 def read(path: Path) -> str:
@@ -107,12 +116,13 @@ def read(path: Path) -> str:
 
 
 def imported(root: Path, script: str) -> list[str]:
-    """The project's own modules that a Python script imports."""
+    """The project's own modules that a Python script imports, less those that judge it."""
     text = read(root / script) if script.endswith(".py") else ""
     found = re.findall(r"^(?:from|import)[ \t]+(\w[\w.]*)", text, re.MULTILINE)
     paths = [
         (folder / f"{module.replace('.', '/')}.py").as_posix()
         for module in found
+        if not mentions(module, f"{_SCORERS}|metrics?|tests?|data\\w*|prepare")
         for folder in (Path(script).parent, Path())
     ]
     return [path for path in dict.fromkeys(paths) if (root / path).is_file()]
