@@ -9,7 +9,7 @@ import optuna
 from optuna import pruners
 
 from hybridsearch.errors import InvalidInput
-from hybridsearch.optimizers.samplers import _quiet as quiet
+from hybridsearch.optimizers.samplers import quiet as quiet
 from hybridsearch.records import Node, TrialRecord
 from hybridsearch.trial import Judge
 from hybridsearch.trial_events import prunable

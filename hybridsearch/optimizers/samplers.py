@@ -24,7 +24,7 @@ _FORGETFUL = (samplers.TPESampler, samplers.RandomSampler, samplers.GPSampler)
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     level = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -80,7 +80,7 @@ class Sampler:
         self._history: list[Observation] = []
         self._worst = -math.inf
         self._sampler = sampler
-        with _quiet():
+        with quiet():
             self._distributions = {name: _distribution(range_) for name, range_ in space.items()}
             self._study = optuna.create_study(sampler=copy.deepcopy(sampler, _locks(sampler)))
         # Exhaustive samplers stop the study when they are through, which only `optimize` allows.
@@ -113,7 +113,7 @@ class Sampler:
         else:
             loss = self._worst
         params = self._outward(observation.params)
-        with _quiet():
+        with quiet():
             if observation.seed is not None and not isinstance(self._sampler, _FORGETFUL):
                 # Ask again, so that the sampler leaves its notes on the trial.
                 names = [name for name in self._distributions if name in params]
@@ -125,7 +125,7 @@ class Sampler:
             self._add(self._study, params, loss)
 
     def ask(self, request: Request) -> Params:
-        with _quiet():
+        with quiet():
             # A request must leave no trace, so it is put to a copy. Finished trials never change,
             # and the copy shares them.
             shared = {id(trial): trial for trial in self._study.get_trials(deepcopy=False)}
