@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from hybridsearch import cli
+from hybridsearch.merging import merge
 from tests.kit import GOOD, MODEL, PYTHON, git
 
 SETTINGS = f"""\
@@ -156,3 +157,11 @@ def test_merging_the_branch_keeps_later_commits(call, project):
         project.root, "rev-parse", "HEAD~"
     )
     assert "later" not in git(project.root, "log", "-p", "HEAD..better")
+
+
+def test_words_merge_where_lines_would_not():
+    base = "#define N 8 // tune: 1..9\r\nf(N); // Slow.\r\n"
+    mine = base.replace("#define", "/* Mine. */\r\n#define").replace("Slow", "Mine")
+    assert merge(base, mine, base.replace("N 8", "N 3")) == mine.replace("N 8", "N 3")
+    assert merge(base, mine, base.replace("Slow", "Quick")) is None
+    assert merge(base, mine, base.partition("f(N)")[0]) is None

@@ -62,7 +62,7 @@ class _Ledger:
         }
         self._enqueued = Share("enqueued", "Points that you gave")
         self._lost = Share("lost", "Ideas that were not kept")
-        self._checks = Share("checks", "The baseline and controls")
+        self._checks = Share("checks", "The baseline and checks")
         self.all = [
             self._tuning, self._steering, *self._edits.values(), self._enqueued, self._lost,
             self._checks,

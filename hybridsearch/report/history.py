@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TypeVar
 
 from hybridsearch import evidence
@@ -66,8 +67,10 @@ class Scale:
         )
         if high == low:
             low, high = low - (abs(low) / 100 or 1), high + (abs(high) / 100 or 1)
+        if line.direction == "minimize" and 0 < 100 * low < high:
+            return cls(low, max(high, *(x for x in losses if x <= 100 * high)), log=True)
         low, high = sorted((low * line.sign, high * line.sign))
-        return cls(low, high, line.direction == "minimize" and 0 < 100 * low < high)
+        return cls(low, high, log=False)
 
     def nearest(self, value: float) -> float:
         return min(max(value, self.low), self.high)
@@ -79,10 +82,10 @@ class History:
         self.trials = [t for t in runs_of(state) if t.purpose not in ("holdout", "sabotage")]
         self.measured = [(t, t.value) for t in self.trials if t.value is not None]
         self.failed = [trial for trial in self.trials if failed(trial)]
+        # Parallel trials end out of order, so a count of them can fall short of the winner's own.
+        numbers = (max(self.trials[count - 1].number, point.number) for count, point in line.wins)
         #: Each best, after the number of the trial with which it was confirmed.
-        self.bests: list[tuple[int, Point]] = [
-            (self.trials[finished - 1].number, point) for finished, point in line.wins
-        ]
+        self.bests = list(zip(accumulate(numbers, max), (p for _, p in line.wins), strict=True))
         #: The trial with which each node first became the best.
         self.won: dict[Node, int] = {point.node: number for number, point in self.bests[::-1]}
         #: Nineteen runs of twenty lie this close to their setting's mean.

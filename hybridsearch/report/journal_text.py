@@ -12,7 +12,7 @@ from hybridsearch.report.summary import estimate, rows
 from hybridsearch.state import State
 from hybridsearch.text import inert
 
-_MARKUP = re.compile(r"[\\`*\[\]<>&$~|{}]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*\[\]<&$~|{}]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
 
 
 def markdown(state: State) -> str:

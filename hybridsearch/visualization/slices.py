@@ -24,9 +24,9 @@ def draw(state: State, names: Sequence[str] | None = None) -> Picture:
         return look.blank(TITLE, panels.NO_PARAMETERS)
     every = panels.settings(line)
     trials = thin(every, DOTS // len(space))
-    losses = sorted(trial.value * line.sign for trial in trials if trial.value is not None)
+    losses = sorted([line.best.loss, *(t.value * line.sign for t in trials if t.value is not None)])
     needed = max(losses[len(losses) * 9 // 10], line.baseline.loss, line.best.loss)
-    scale = Scale.up_to(line, [line.best.loss, *losses], needed)
+    scale = Scale.up_to(line, losses, needed)
     y_axis = look.metric_axis(line, scale) | {"title": None, "nticks": 5}
     key = {
         look.TUNING: ("● the best code", True),

@@ -1,7 +1,9 @@
 const pictures = JSON.parse(document.getElementById("pictures").textContent);
 
 function showNode(number) {
-  document.getElementById(`node-${number}`)?.showModal();
+  const dialog = document.getElementById(`node-${number}`);
+  dialog?.showModal();
+  for (const log of dialog?.querySelectorAll(".log") ?? []) log.scrollTop = log.scrollHeight;
 }
 
 document.addEventListener("click", ({ target }) => {
