@@ -400,6 +400,8 @@ def test_a_study_keeps_to_its_hours_resumes_and_is_plotted(tmp_path, corpus):
         assert [trial.outcome for trial in study.trials] == ["measured"] * 2
     assert charge(study.trials[0]) == study.trials[0].metrics["training_seconds"]
     assert study.trials[0].value != study.trials[1].value
+    with pytest.raises(ValueError, match="would not compare"):
+        replace(bench, preset=TINY).run(bench.study("auto", 0), Budget())
 
     (published := tmp_path / "results/optuna/seed_0/trials.jsonl").parent.mkdir(parents=True)
     runs = [(1.0, True, 3600), (100.0, False, 1800), (0.9, True, 3600)]

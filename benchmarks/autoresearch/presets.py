@@ -79,6 +79,11 @@ def write_project(folder: Path, preset: Preset, corpus: Corpus) -> Path:
     notices a change to it."""
     if folder.resolve().is_relative_to(corpus.source):
         raise ValueError(f"A run may not read {corpus.source}, so keep {folder} outside it.")
+    if (folder / settings.FILE).exists() and settings.read(folder) != (preset, corpus):
+        raise ValueError(
+            f"{folder} was made with another preset, time or text, so the runs would not compare. "
+            f"Use what its {settings.FILE} says, or another folder."
+        )
     skip = shutil.ignore_patterns("__pycache__")
     shutil.copytree(HERE / "harness", folder / "harness", ignore=skip, dirs_exist_ok=True)
     stored = {"preset": asdict(preset), "corpus": asdict(corpus)}

@@ -120,6 +120,8 @@ def _enter(preset: Preset, corpus: Corpus, scratch: Path, cache: seal.CompileCac
         # The GPU's driver and the compiler's workers need devices and shared memory.
         shared = [cache.kernels, Path("/dev")] if preset.compile or preset.device == "cuda" else []
         seal.apply([Path(corpus.folder).parent, Path(corpus.source)], [scratch, *shared])
+    else:
+        print("There is no Landlock here, so train.py is trusted not to read the validation data.")
     if preset.compile:
         importlib.import_module("torch._inductor.compile_fx")
 
