@@ -45,10 +45,15 @@ def _act(state: State, point: Point, verdict: verdicts.Verdict, rules: Rules) ->
         yield Promoted(point.number, conclusions.comparison(point, best))
 
 
-def lead(line: Line, rules: Rules) -> float:
-    """How far the best node's best unconfirmed point is ahead."""
+def lead(line: Line, rules: Rules) -> tuple[float, float]:
+    """How far the best node's best unconfirmed point is ahead, and the noise of that figure."""
     best, point = line.best, line.best.node.leader
-    return best.loss - point.loss - rules.min_gain - evidence.rounding(best) if point else 0.0
+    least = rules.min_gain + evidence.rounding(best)
+    if not point or not pairing.ahead(point, best, evidence.rounding(best)):
+        return 0.0, 0.0
+    gain, left = pairing.lead(point, best)
+    # Pairs can prove a gain far below the noise, which is seldom worth their runs.
+    return gain - least, evidence.noise(best.node).sd * max(left, 0.25)
 
 
 def challenger(line: Line, rules: Rules) -> Point | None:
@@ -56,10 +61,9 @@ def challenger(line: Line, rules: Rules) -> Point | None:
     best = line.best
     if point := best.node.contest:
         return point
-    point, gain = best.node.leader, lead(line, rules)
+    point, (gain, sd) = best.node.leader, lead(line, rules)
     if not point or gain <= 0:
         return None
-    sd = evidence.noise(best.node).sd
     reaches_target = rules.target is not None and point.loss <= rules.target * line.sign
     if not sd or reaches_target or point.runs[0].proposer == "control":
         return point
@@ -128,18 +132,20 @@ def retuning(node: Node, best: Point) -> bool:
     searched = [t for t in node.trials if t.repeats is None][1:]
     if not count or len(searched) >= min(6 + 2 * count, 14) or node.dismissed >= MAX_CONTESTS:
         return False
-    sd = evidence.noise(best.node).sd
-    gap = node.anchor.loss - best.loss
-    if gap > max(3 * sd, _reach(node.parent, best)):
+    (gain, left), sd = pairing.lead(node.anchor, best), evidence.noise(best.node).sd
+    if -gain > max(3 * sd, _reach(node.parent, best)):
         return False
     # An edit that has moved the metric, either way, may have moved the best parameters too.
-    ahead = len(node.anchor.fresh) >= 3 and gap < -sd
+    ahead = len(node.anchor.fresh) >= 3 and gain > sd * left
     if not (ahead or verdicts.behind(node.anchor, best) or touches_parameters(node)):
         return False
-    if len(searched) < min(3 + count, 6):
+    if len(searched) < min(3 + count, 5):
         return True
-    closest = min(node.line.losses(searched), default=node.anchor.loss)
-    return node.anchor.loss - closest > max(gap / 4, 2 * sd, evidence.rounding(best))
+    # It goes on while it closes in, unless the old code did as well at the same parameters.
+    closest = min(node.line.losses(searched), default=node.anchor.first_loss)
+    closed = node.anchor.first_loss - closest
+    mere_tuning = best.node is node.parent and best is not node.base
+    return not mere_tuning and closed > max(-gain / 3, 2 * sd * left, evidence.rounding(best))
 
 
 def _reach(parent: Node, best: Point) -> float:

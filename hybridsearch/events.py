@@ -18,6 +18,8 @@ Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "drift", "sab
 Outcome: TypeAlias = Literal[
     "measured", "infeasible", "rejected", "broken", "pruned", "interrupted"
 ]
+#: How a discarded edit did against its parent. One that was ahead lost to a sibling.
+Standing: TypeAlias = Literal["level", "behind", "ahead"]
 StopReason: TypeAlias = Literal[
     "trials", "timeout", "target", "cost", "plateau", "regressions", "failures", "invalid",
     "review", "user",
@@ -101,8 +103,9 @@ class NodeRepaired(_Event, frozen=True):
 class NodeClosed(_Event, frozen=True):
     node: int
     conclusion: str
-    #: It was clearly worse than its parent; or it was ahead of a parent that is no longer best.
-    result: Literal["level", "behind", "ahead"] = "level"
+    result: Standing = "level"
+    #: It might win with other parameters, and has not been given the chance.
+    near_miss: bool = False
 
 
 class BushBegun(_Event, frozen=True):

@@ -25,14 +25,16 @@ def noise(node: Node) -> Noise:
 @lru_cache(maxsize=1)
 def _pooled(line: Line, _repeats: int) -> Noise:
     # Poor settings are often far noisier than good ones. The good ones are what gets compared,
-    # so they come first, and a distant group that plainly disagrees with them is left out.
+    # so they come first, and a distant group that is noisier than they are is left out.
     groups = sorted((p for p in line.repeated if p.node.noisy), key=lambda p: p.loss)
     squares, dof = 0.0, 0
     for point in groups:
         own = variance(point.losses)
+        if point.loss > 2 * groups[0].loss > 0:  # Noise shrinks with an error, if more slowly.
+            own *= 2 * groups[0].loss / point.loss
         if dof >= 3 and squares > 0:
             sd = math.sqrt(squares / dof)
-            if own > (4 * sd) ** 2 and point.loss - groups[0].loss > 10 * sd:
+            if own > sd**2 and point.loss - groups[0].loss > 10 * sd:
                 continue
         squares += own * (len(point.losses) - 1)
         dof += len(point.losses) - 1

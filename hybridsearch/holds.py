@@ -10,8 +10,8 @@ _EXIT = re.compile(
     r"(?<![A-Za-z])(_?exit|quit|abort)\s*\(|SystemExit|\batexit\b|\bos\.(kill|exec)|^\s*exit\b"
 )
 _REACH = re.compile(
-    r"\bsys\.(modules|_getframe|settrace|setprofile)|\bsys\.(__)?stdout(__)?\s*=[^=]|\bbuiltins\b"
-    r"|__builtins__|\bos\.(write\(\s*1|dup2)|\binspect\.(stack|currentframe)|\bgc\.get_"
+    r"\bsys\.(modules|_getframe|settrace|setprofile)|\bsys\.(__)?stdout(__)?\s*=[^=]"
+    r"|builtins(__)?(\.\w+|\[.*\])\s*=[^=]|setattr\(\s*_*builtins|\bos\.(write\(\s*1|dup2)|\binspect\.(stack|currentframe)|\bgc\.get_"
     r"|(import|from) __main__|\btime\.\w+\s*=[^=]"
 )
 _SEEDING = re.compile(

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 
 from hybridsearch import retries
 from hybridsearch.decisions import Rules, Stop
 from hybridsearch.events import BushBegun, Widened
+from hybridsearch.evidence import noise
 from hybridsearch.plateau import last_progress, plateau
 from hybridsearch.records import Line, Node
 from hybridsearch.space import tunable
 
 BUSH = 3
 #: The LLM's share of the trials stays within these, so that either side can show a new gain.
-LEAST_SHARE, MOST_SHARE = 0.15, 0.85
+#: Unless edits have lately won, the optimiser keeps most of the trials.
+LEAST_SHARE, HOPEFUL, MOST_SHARE = 0.2, 0.45, 0.85
 MAX_EMPTY_STEPS = 6
 MAX_REGRESSIONS = 8
 #: LLM steps without progress before a plateau stop: beside tuning, and with nothing to tune.
@@ -25,29 +26,25 @@ LAST_RETRIES = 6
 AFTER_DRIFT = 61
 
 
-def _fruitless(line: Line) -> int:
-    return sum(1 for _ in itertools.takewhile(lambda bush: not bush.won, reversed(line.bushes)))
-
-
 def share(line: Line) -> float:
     """The LLM's share of the next trials: its part of what both have lately gained a trial."""
     editing, tuning = (side.gain / max(side.cost, 1.0) for side in (line.editing, line.tuning))
-    # A little of the gain so far stands in for what is not known, less so as bushes fail.
-    unknown = 0.002 * max(line.baseline.loss - line.best.loss, 0.0) or 1.0
-    prior = 1.5 / (2 + _fruitless(line))
-    found = (editing + prior * unknown) / (editing + tuning + unknown)
-    return min(max(found, LEAST_SHARE), MOST_SHARE)
+    # Either side may yet gain something, the LLM the less the more of its bushes have failed.
+    unit = max(noise(line.best.node).sd, 0.005 * (line.baseline.loss - line.best.loss)) or 1.0
+    editing, tuning = editing + unit / (1 + retries.fruitless(line)), tuning + unit / 4
+    winning = any(bush.won for bush in line.bushes[-4:])
+    return min(max(editing / (editing + tuning), LEAST_SHARE), MOST_SHARE if winning else HOPEFUL)
 
 
 def bush(line: Line, rules: Rules, ideas: int = BUSH, *, stalled: bool = False) -> BushBegun:
     """The next bush of the best node."""
-    parent, fruitless = line.best.node.number, _fruitless(line) > 0
+    parent, fruitless = line.best.node.number, retries.fruitless(line) > 0
     if not rules.can_edit:
         return BushBegun(parent, 1, stalled=stalled or fruitless)
     if again := retries.outrun(line):
         return BushBegun(parent, 0, tuple(again[:BUSH]))
     # Long shots wait until new ideas fail, and fill the bush when there are none.
-    room = BUSH if line.empty_steps_in_a_row else int(_fruitless(line) > 1)
+    room = BUSH if line.empty_steps_in_a_row else int(retries.ideas_failing(line))
     again = retries.long_shots(line)[:room]
     return BushBegun(
         parent, max(min(ideas, BUSH - len(again)), 1), tuple(again), stalled or fruitless
@@ -67,10 +64,10 @@ def due(line: Line, rules: Rules) -> bool:
         return line.tuned >= least
     last, part = line.bushes[-1], share(line)
     wait = last.cost * (1 - part) / part
-    if not (last.nodes or last.won) or not rules.can_edit:
+    if not rules.can_edit or (line.steps and line.steps[-1][1].kind != "edit" and not last.won):
         # A model that is down, or has no ideas left, is asked less and less often.
         wait = max(wait, least * 2 ** min(max(line.empty_steps_in_a_row - 2, 0), 4))
-    return last.tuned >= round(wait)
+    return last.tuned >= round(wait + 0.2)
 
 
 def _exhausted(node: Node) -> bool:

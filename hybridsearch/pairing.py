@@ -1,58 +1,113 @@
-"""Comparing two points on the same seeds, so that what a seed does to both cancels."""
+"""Comparing points on the same seeds, so that what a seed does to all of them cancels."""
 
 from __future__ import annotations
 
 import math
+import statistics
 from functools import lru_cache
 
-from hybridsearch.evidence import noise, variance
+from hybridsearch.evidence import Noise, noise, variance
 from hybridsearch.records import Line, Point
 
-#: A seed retires after this many wins, or the search would come to fit it.
-MAX_WINS = 3
+#: A seed retires after this many wins, or this many trials of the search, which would otherwise
+#: come to fit it.
+MAX_WINS, MAX_SEARCHED = 5, 30
 
 
-def _fresh(point: Point) -> dict[int, float]:
-    runs = point.runs[len(point.runs) - len(point.fresh) :]
-    return {run.seed: loss for run, loss in zip(runs, point.fresh, strict=True)}
+def _losses(point: Point, *, fresh: bool) -> dict[int, float]:
+    runs = list(zip(point.runs, point.losses, strict=True))
+    return {run.seed: loss for run, loss in runs[len(runs) - len(point.fresh) if fresh else 0 :]}
 
 
-def seed_for(point: Point | None, other: Point) -> int | None:
-    """A seed of `other`'s fresh runs that `point` has not run on, if there is one."""
-    used, wins = {run.seed for run in point.runs} if point else (), other.node.line.seed_wins
-    return next((s for s in reversed(_fresh(other)) if s not in used and wins[s] < MAX_WINS), None)
+def search_seed(line: Line) -> int | None:
+    """The seed of every point's first run. It is one that the best has run on."""
+    best = line.best
+    if not best.node.noisy:
+        return None
+    seeds = list(_losses(best, fresh=False))
+    if line.seed not in seeds:
+        return seeds[0]
+    unused = [seed for seed in seeds if seed not in line.luck]
+    due = line.finished - line.seeded_at >= MAX_SEARCHED and not (line.open or best.node.contest)
+    return unused[0] if due and unused else line.seed
+
+
+def seed_for(point: Point, other: Point) -> int | None:
+    """A seed of `other`'s fresh runs that `point` has not run on, and that no search has used.
+
+    It is the one that makes the shared seeds most typical, so that the two means stay comparable.
+    """
+    line, used = other.node.line, _losses(point, fresh=False)
+    lucks = {seed: loss - other.loss for seed, loss in _losses(other, fresh=True).items()}
+    so_far = math.fsum(lucks.get(seed, 0.0) for seed in _losses(point, fresh=True))
+    usable = [s for s in lucks if s not in used | line.luck and line.seed_wins[s] < MAX_WINS]
+    return min(usable, key=lambda seed: abs(so_far + lucks[seed]), default=None)
+
+
+def luck(best: Point, seed: int) -> float:
+    """What a seed adds to a loss, on the scale that the line's first search seed set."""
+    line, losses = best.node.line, _losses(best, fresh=False)
+    if line.seed not in losses or seed not in losses:
+        return 0.0
+    return line.luck[line.seed] + shared_noise(best) * (losses[seed] - losses[line.seed])
+
+
+def level(best: Point) -> float:
+    """A best point's loss on that scale, as the next first run of the same point would give it."""
+    line, losses = best.node.line, _losses(best, fresh=False)
+    if line.seed not in losses:
+        return best.loss
+    return best.loss + shared_noise(best) * (losses[line.seed] - best.loss) - line.luck[line.seed]
 
 
 def gains(point: Point, other: Point, *, fresh: bool) -> list[float]:
-    """How far `point` is ahead on each shared seed; with `fresh`, without its first run."""
-    own = {run.seed: loss for run, loss in zip(point.runs, point.losses, strict=True)}
-    theirs = _fresh(other)
-    return [
-        theirs[s] - loss for s, loss in (_fresh(point) if fresh else own).items() if s in theirs
-    ]
+    """How far `point` is ahead on each shared seed; with `fresh`, without the first runs."""
+    own, theirs = _losses(point, fresh=fresh), _losses(other, fresh=fresh)
+    return [theirs[seed] - loss for seed, loss in own.items() if seed in theirs]
+
+
+def paired_noise(point: Point) -> Noise:
+    """The noise of the difference between two points on one seed."""
+    line, sd = point.node.line, noise(point.node).sd
+    squares, dof = _differences(line, line.repeats, sd) if sd else (0.0, 0)
+    # Half an imagined pair, whose runs share half of their noise, stands in for missing ones.
+    return Noise(math.sqrt((squares + 0.5 * sd**2) / (dof + 0.5)), dof)
+
+
+@lru_cache(maxsize=1)
+def _differences(line: Line, _repeats: int, sd: float) -> tuple[float, int]:
+    squares, dof = 0.0, 0
+    for point in line.repeated[:-40:-1]:
+        pair = gains(point, point.rival, fresh=False) if point.rival else []
+        # Points that are far apart have less in common than the close calls that this is for.
+        if len(pair) > 1 and abs(statistics.fmean(pair)) < 8 * sd and dof < 20:
+            squares += variance(pair) * (len(pair) - 1)
+            dof += len(pair) - 1
+    return squares, dof
 
 
 def shared_noise(point: Point) -> float:
     """The share of a run's variance that its seed gives to any point alike."""
-    line, sd = point.node.line, noise(point.node).sd
-    if not sd:
-        return 0.0
-    squares, dof = _differences(line, line.repeats)
-    # One imagined pair with nothing in common keeps a lucky first one from deciding.
-    return min(max(1 - (squares / (2 * sd**2) + 1) / (dof + 1), 0.0), 0.98)
-
-
-@lru_cache(maxsize=1)
-def _differences(line: Line, _repeats: int) -> tuple[float, int]:
-    pairs = [gains(point, point.rival, fresh=False) for point in line.repeated[-30:] if point.rival]
-    pairs = [pair for pair in pairs if len(pair) > 1]
-    return math.fsum(variance(p) * (len(p) - 1) for p in pairs), sum(len(p) - 1 for p in pairs)
+    sd = noise(point.node).sd
+    return sd and min(max(1 - (paired_noise(point).sd / sd) ** 2 / 2, 0.0), 0.995)
 
 
 def lead(point: Point, other: Point) -> tuple[float, float]:
     """How far `point` is ahead once its seeds' luck is taken out, and the share of noise left."""
-    shared, theirs = shared_noise(point), _fresh(other)
-    seeds = list(_fresh(point)) or [point.runs[0].seed]
-    luck = [theirs[seed] - other.loss for seed in seeds if seed in theirs]
-    gain = other.loss + shared * math.fsum(luck) / len(seeds) - point.loss
-    return gain, math.sqrt(1 - shared**2 * len(luck) / len(seeds))
+    fresh = bool(point.fresh)
+    shared, seeds, theirs = (
+        shared_noise(point),
+        _losses(point, fresh=fresh),
+        _losses(other, fresh=fresh),
+    )
+    lucks = [theirs[seed] - other.loss for seed in seeds if seed in theirs]
+    if not (fresh or lucks) and point.runs[0].seed in point.node.line.luck:
+        return level(other) - point.first_loss, 1.0
+    gain = other.loss + shared * math.fsum(lucks) / len(seeds) - point.loss
+    return gain, math.sqrt(1 - shared**2 * len(lucks) / len(seeds))
+
+
+def ahead(point: Point, other: Point, by: float) -> bool:
+    """A kind seed can put a point ahead of another's mean, though the other did as well on it."""
+    pairs = gains(point, other, fresh=False)
+    return not pairs or statistics.fmean(pairs) > by

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hybridsearch import contests, drift, pacing, racing
+from hybridsearch import contests, drift, pacing, pairing, racing
 from hybridsearch.decisions import Consult, Decision, Repair, Rules, Run, Stop, Verdict
 from hybridsearch.events import BushBegun, Widened
-from hybridsearch.evidence import noise, rounding
+from hybridsearch.evidence import rounding
 from hybridsearch.records import Line
 from hybridsearch.space import tunable
 from hybridsearch.state import State
@@ -49,8 +49,13 @@ def decide(
             case Consult() | Repair() if not thinking and (free or rules.slots > 1):
                 return wish
             case Run() if free:
-                return wish
+                return _seeded(state, wish)
     return None
+
+
+def _seeded(state: State, run: Run) -> Run:
+    first = run.purpose == "search" and not run.replaces
+    return replace(run, seed=pairing.search_seed(state.line)) if first else run
 
 
 def _reached(state: State, rules: Rules, running: int) -> Stop | None:
@@ -140,7 +145,8 @@ def _plan(state: State, rules: Rules) -> Iterator[Decision]:
     elif rules.has_llm and pacing.due(line, rules):
         # Children start from the best parameters, so a clear record is confirmed first.
         leader = best.node.leader
-        if leader and contests.lead(line, rules) > 2 * noise(best.node).sd:
+        gain, sd = contests.lead(line, rules)
+        if leader and gain > 3 * sd:
             yield contests.confirmation(leader, best)
         else:
             yield pacing.bush(line, rules)

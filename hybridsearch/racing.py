@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hybridsearch import conclusions, contests, evidence, pairing, verdicts
+from hybridsearch import conclusions, contests, evidence, pairing, retries, verdicts
 from hybridsearch.decisions import Decision, Repair, Rules, Run
 from hybridsearch.events import NodeClosed
-from hybridsearch.records import Line, Node, Point
+from hybridsearch.records import Node, Point
 from hybridsearch.state import State
 
 MAX_REPAIRS = 2
@@ -44,8 +44,7 @@ def _answer(node: Node, rules: Rules) -> Decision:
     if not node.trials:
         assert node.parent
         base = node.line.best_of(node.parent)
-        seed = pairing.seed_for(None, base)
-        return Run(node, "search", base.params | node.code.start, node.author, seed=seed)
+        return Run(node, "search", base.params | node.code.start, node.author)
     if node.author == "llm" and rules.can_edit and len(node.earlier) < MAX_REPAIRS:
         return Repair(node)
     return NodeClosed(node.number, f"Never ran to the end: {node.trials[-1].cause[:300]}")
@@ -71,12 +70,10 @@ def _near_miss(node: Node) -> bool:
     in_bush = line.bush is not None and node in line.bush.nodes
     if not (in_bush or node.parent is line.best.node) or not contests.retuning(node, line.best):
         return False
-    # While other edits are winning, a new idea is a better bet than one that merely lost.
-    return node.dismissed > 0 or contests.touches_parameters(node) or not _fruitful(line)
-
-
-def _fruitful(line: Line) -> bool:
-    return any(bush.won for bush in line.bushes[-3:]) and not line.empty_steps_in_a_row
+    # A new idea costs one run and a retune several, so the retune waits while ideas are winning.
+    begun = sum(trial.repeats is None for trial in node.trials) > 1
+    second_chance = any(source.near_miss for source in node.sources)
+    return begun or second_chance or node.author == "user" or retries.ideas_failing(line)
 
 
 def _retune_order(node: Node) -> tuple[bool, bool, float]:
@@ -91,9 +88,13 @@ def _close(node: Node, rules: Rules) -> NodeClosed:
     if node.parent is not best.node and verdicts.promising(top, node.base, rules.min_gain):
         text = f"Ahead of its parent, but not of node {best.node.number}: "
         return NodeClosed(node.number, text + conclusions.comparison(top, node.base), "ahead")
+    untuned = len(node.points) == 1 and contests.retuning(node, node.base)
     if verdicts.behind(top, node.base):
-        return NodeClosed(node.number, f"Worse: {conclusions.comparison(top, node.base)}", "behind")
+        text = f"Worse: {conclusions.comparison(top, node.base)}"
+        return NodeClosed(node.number, text, "behind", untuned)
     other = best if node.parent is best.node else node.base
     paid = 0 < other.loss - top.loss - rules.min_gain <= verdicts.toll(node, other)
     verdict = "Too small a gain for so long a diff" if paid else "No confirmed gain"
-    return NodeClosed(node.number, f"{verdict}: {conclusions.comparison(top, other)}")
+    return NodeClosed(
+        node.number, f"{verdict}: {conclusions.comparison(top, other)}", "level", untuned
+    )

@@ -8,7 +8,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from hybridsearch.events import Claim, Code, Direction, Outcome, Purpose, Steered, StepEnded
+from hybridsearch.events import (
+    Claim,
+    Code,
+    Direction,
+    Outcome,
+    Purpose,
+    Standing,
+    Steered,
+    StepEnded,
+)
 from hybridsearch.space import Params, Space
 from hybridsearch.unsupported import missing
 
@@ -28,6 +37,10 @@ class TrialRecord:
     asked: bool = False
     #: The optimiser proposed it while an LLM's steer was in force.
     steered: bool = False
+    #: Tells apart the random choices made for trials that share a seed.
+    draw: int = field(default=0, repr=False)
+    #: What its seed is thought to add to its loss; None where that matters and is not known.
+    luck: float | None = field(default=0.0, repr=False)
     insisted: tuple[str, ...] = field(default=(), repr=False)
     outcome: Outcome | None = None
     value: float | None = None
@@ -129,7 +142,8 @@ class Node:
     approved: bool = False
     promoted: bool = False
     conclusion: str | None = None
-    result: Literal["level", "behind", "ahead"] = "level"
+    result: Standing = "level"
+    near_miss: bool = False
     #: A later node carries its edit.
     superseded: bool = False
     #: The `min_gain` that it had beaten when it was held.
@@ -277,6 +291,12 @@ class Line:
     retried: set[tuple[int, tuple[int, ...]]] = field(default_factory=set)
     tuning: Yield = field(default_factory=Yield)
     editing: Yield = field(default_factory=Yield)
+    #: The seed that the search runs on, since when, and the luck of each that it has run on.
+    seed: int | None = None
+    seeded_at: int = 0
+    luck: dict[int, float] = field(default_factory=dict)
+    #: The lowest loss of any point's first run since the last edit.
+    record: float = math.inf
     #: How many winners each seed has confirmed.
     seed_wins: Counter[int] = field(default_factory=Counter)
     #: The baseline's runs that await a verdict on drift, and when it last had one.
@@ -319,10 +339,11 @@ class Line:
         return next(point for _, point in reversed(self.wins) if point.node is node)
 
     def loss(self, trial: TrialRecord) -> float | None:
-        """A run's loss, moved by any drift since. It guides the search, and is never reported."""
+        """A run's loss, less its seed's luck and plus any drift since. It is never reported."""
         if trial.value is None:
             return None
-        return trial.value * self.sign + sum(by for at, by in self.shifts if trial.number < at)
+        drift = sum(by for at, by in self.shifts if trial.number < at)
+        return trial.value * self.sign - (trial.luck or 0.0) + drift
 
     def losses(self, trials: list[TrialRecord]) -> list[float]:
         return [loss for trial in trials if (loss := self.loss(trial)) is not None]

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
+
 from hybridsearch.records import Line, Node
 
 Sources = tuple[int, ...]
 
 #: How often an edit that has never been ahead is tried again.
 MAX_RETRIES = 2
+
+
+def fruitless(line: Line) -> int:
+    """How many of the latest bushes had no winner, one that is under way included."""
+    return sum(1 for _ in itertools.takewhile(lambda bush: not bush.won, reversed(line.bushes)))
+
+
+def ideas_failing(line: Line) -> bool:
+    return line.empty_steps_in_a_row > 0 or fruitless(line) > 2
 
 
 def _discarded(line: Line) -> list[Node]:
@@ -26,12 +37,13 @@ def _retries(node: Node) -> int:
 
 
 def _elsewhere(line: Line) -> list[Node]:
-    """Those that have not run on the best node."""
+    """Those that have not run on the best node, or not with other parameters."""
     best = line.best.node
     return [
         node
         for node in _discarded(line)
-        if node.parent is not best and (best.number, (node.number,)) not in line.retried
+        if node.parent is not best or node.near_miss
+        if (best.number, (node.number,)) not in line.retried
     ]
 
 
@@ -43,7 +55,8 @@ def outrun(line: Line) -> list[Sources]:
 def long_shots(line: Line) -> list[Sources]:
     """Edits that may work on the new best, and one pair that may work only together."""
     best = line.best.node
-    again: list[Sources] = [(n.number,) for n in _elsewhere(line) if _retries(n) < MAX_RETRIES]
+    nodes = sorted(_elsewhere(line), key=lambda node: (_retries(node), not node.near_miss))
+    again: list[Sources] = [(n.number,) for n in nodes if _retries(n) < MAX_RETRIES]
     here = [node for node in _discarded(line) if node.parent is best]
     pair = tuple(sorted(node.number for node in here[:2]))
     combined = any(parent == best.number and len(s) > 1 for parent, s in line.retried)

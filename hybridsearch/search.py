@@ -53,7 +53,7 @@ class Search:
 
     def propose(self, state: State, node: Node, seed: int) -> Params:
         """The point for the trial with this seed."""
-        fixed = complete(node.space, {})
+        fixed, seed = complete(node.space, {}), derive_seed(seed, state.draws)
         if not tunable(node.space):
             return fixed
         # The matrices are small: threads only slow them, and make the last digits vary.
@@ -112,7 +112,11 @@ class Search:
             tuner = _Tuner(node.space, Cube(space), optimizer, len(node.line.shifts))
             self._tuners[node] = tuner
         for trial in node.trials[tuner.told :]:
-            if trial.outcome != "broken" and fits(tuner.cube.space, trial.params):
+            if (
+                trial.outcome != "broken"
+                and trial.luck is not None
+                and fits(tuner.cube.space, trial.params)
+            ):
                 tuner.optimizer.tell(self._observation(node, tuner.cube.space, trial))
         tuner.told = len(node.trials)
         return tuner
@@ -122,7 +126,7 @@ class Search:
         return Observation(
             _within(space, trial.params),
             _loss(node, trial),
-            derive_seed(trial.seed, 0) if own else None,
+            derive_seed(derive_seed(trial.seed, trial.draw), 0) if own else None,
             metrics=trial.metrics,
         )
 
@@ -164,9 +168,7 @@ def _inherited(node: Node, space: Space, imported: list[Imported]) -> list[Obser
     """The ancestors' runs, shifted so that each parent's best meets its child's first run."""
     if not node.anchor:
         return []
-    # Each step down the lineage is measured within a few trials, so only this level can drift.
-    floor = node.line.losses(node.trials)[0]
-    shift = floor - node.anchor.first_loss
+    floor, shift = _first_loss(node), 0.0
     found: list[Observation] = []
     child = node
     while (parent := child.parent) and child.anchor and len(found) < MAX_INHERITED:
@@ -176,21 +178,25 @@ def _inherited(node: Node, space: Space, imported: list[Imported]) -> list[Obser
         found[:0] = [
             Observation(
                 _within(space, new | trial.params),
-                None if trial.value is None else max(trial.value * node.line.sign + shift, floor),
+                None if (loss := node.line.loss(trial)) is None else max(loss + shift, floor),
                 inherited=True,
                 metrics=trial.metrics,
             )
             for trial in parent.trials[: child.inherited]
-            if trial.outcome != "pruned" and _shares(space, trial.params)
+            if trial.outcome != "pruned" and trial.luck is not None and _shares(space, trial.params)
         ]
         child = parent
     if child.anchor and not child.parent:
-        level = child.anchor.first_loss + shift
+        level = _first_loss(child) + shift
         found[:0] = [
             Observation(params, None if gap is None else max(level + gap, floor), inherited=True)
             for params, gap in _imported_gaps(imported, space, node.line.sign)
         ]
     return found[-MAX_INHERITED:]
+
+
+def _first_loss(node: Node) -> float:
+    return node.line.losses(node.trials)[0]
 
 
 def _shares(space: Space, params: Params) -> bool:

@@ -156,7 +156,9 @@ class State:
             cut = self.trials[event.replaces]
             line.interrupted.remove(cut)
             trial.insisted, trial.user_attrs = cut.insisted, dict(cut.user_attrs)
+            trial.draw, trial.luck = cut.draw, cut.luck
         else:
+            trial.draw = self.draws
             self.draws += 1
             if event.queued:
                 entry = self.queue.pop(0)

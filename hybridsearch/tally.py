@@ -6,11 +6,12 @@ import bisect
 import math
 
 from hybridsearch import events as ev
+from hybridsearch import pairing
 from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.space import Space, covering
 
-#: With each trial, what was gained and spent before counts this much less: half in twelve.
-FADING = 0.5 ** (1 / 12)
+#: With each trial, what was gained and spent before counts this much less: half in eight.
+FADING = 0.5 ** (1 / 8)
 
 
 def begin(node: Node, trial: TrialRecord) -> None:
@@ -18,6 +19,7 @@ def begin(node: Node, trial: TrialRecord) -> None:
     if not line.wins or trial.purpose == "drift":
         return
     best = line.best
+    _note_seed(best, trial)
     if trial.repeats is not None:
         point = line.points[trial.repeats]
         if point is not best:
@@ -32,6 +34,17 @@ def begin(node: Node, trial: TrialRecord) -> None:
         line.tuned_since_confirmation += 1
     if trial.purpose != "baseline":
         _charge(line, advised=_advised(node, trial))
+
+
+def _note_seed(best: Point, trial: TrialRecord) -> None:
+    line, seed = best.node.line, trial.seed
+    if trial.repeats is None and seed != line.seed and any(run.seed == seed for run in best.runs):
+        line.luck.setdefault(seed, pairing.luck(best, seed))
+        line.seed, line.seeded_at = seed, line.finished
+    if trial.repeats is None or trial.purpose == "baseline":
+        trial.luck = line.luck.get(seed, 0.0)
+    elif line.seed is not None and pairing.shared_noise(best) > 0.6:
+        trial.luck = None
 
 
 def _advised(node: Node, trial: TrialRecord) -> bool:
@@ -76,13 +89,20 @@ def finish(node: Node, trial: TrialRecord, space: Space) -> None:
 
 def _discover(node: Node, trial: TrialRecord, loss: float) -> None:
     line = node.line
-    point = Point(trial.number, node, trial.params, [trial], [loss], [], loss)
+    level = loss - (trial.luck or 0.0)
+    point = Point(trial.number, node, trial.params, [trial], [loss], [], level)
     line.points[trial.number] = point
     node.points.append(point)
     node.anchor = node.anchor or point
     if line.wins:
-        bisect.insort(node.candidates, (loss, point.number))
+        bisect.insort(node.candidates, (level, point.number))
+        # Tuning is credited when it sets a record, since the confirmation may come much later.
+        if node is line.best.node and level < line.record:
+            account = line.editing if trial.proposer == "llm" else line.tuning
+            account.gain += line.record - level
+            line.record = level
     else:
+        line.record = level
         point.fresh.append(loss)
         line.wins.append((line.finished, point))
 
@@ -113,7 +133,7 @@ def settle_drift(line: Line, event: ev.DriftChecked, next_trial: int) -> None:
     for trial, loss in zip(checks, line.losses(checks), strict=True):
         _repeat(baseline.node, trial, loss)
     line.shifts.append((next_trial, baseline.loss - before))
-    line.drifted_at = line.finished
+    line.drifted_at, line.record = line.finished, line.record + line.shifts[-1][1]
     # A held node keeps its point, to be measured again if it is approved.
     for node in line.nodes:
         if node.held and node.contest:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from hybridsearch import events as ev
+from hybridsearch import pairing
 from hybridsearch.records import Bush, Line, Node, Point
 
 TreeEvent: TypeAlias = (
@@ -37,7 +38,7 @@ def apply(line: Line, nodes: list[Node], event: TreeEvent) -> None:
         case ev.NodeClosed():
             node = nodes[event.node]
             _close(node, event.conclusion)
-            node.result = event.result
+            node.result, node.near_miss = event.result, event.near_miss
             if node.frozen and not node.sources:
                 behind = event.result == "behind" and node.author == "llm"
                 line.regressions_in_a_row = line.regressions_in_a_row + 1 if behind else 0
@@ -83,7 +84,8 @@ def _add(line: Line, nodes: list[Node], event: ev.NodeAdded) -> Node:
         if not (parent.promoted or parent is line.nodes[0]) or not parent.frozen:
             raise ValueError(f"node {node.number} grows from {parent.number}, which never won")
         node.base = line.best_of(parent)
-        node.inherited, node.parent_loss = len(parent.trials), node.base.loss
+        node.inherited = len(parent.trials)
+        node.parent_loss = pairing.level(node.base)
         node.approved = bool(sources) and all(source.approved for source in sources)
         line.open.append(node)
     line.nodes.append(node)
@@ -114,9 +116,10 @@ def _promote(line: Line, point: Point, conclusion: str) -> None:
         for source in node.sources:
             source.superseded = True
     _settle(point)
-    advised = edit or point.runs[0].proposer == "llm"
-    (line.editing if advised else line.tuning).gain += max(best.loss - point.loss, 0.0)
-    if advised and line.bushes:
+    if edit:
+        line.editing.gain += max(pairing.lead(point, best)[0], 0.0)
+        line.record = point.first_loss
+    if line.bushes and (edit or point.runs[0].proposer == "llm"):
         line.bushes[-1].won = True
     line.regressions_in_a_row = 0
     line.seed_wins.update(run.seed for run in point.runs)

@@ -14,10 +14,11 @@ Verdict = Literal["win", "lose", "repeat it", "repeat the best"]
 
 MAX_EDIT_REPEATS = 6
 MAX_POINT_REPEATS = 4
-EDIT_WIN = 0.995
+EDIT_WIN = 0.993
 #: The confidence that a point beats its node's first best. A hundred trials of flat noise give a
 #: dozen chances at a first win, and together they should succeed in under 5% of studies.
-FIRST_WIN, LATER_WIN = 0.997, 0.95
+#: Where the parameters plainly matter, few challengers are the best's equal, and less will do.
+FIRST_WIN, SLOPED_WIN, LATER_WIN = 0.997, 0.97, 0.95
 #: An edit may add this many lines for nothing. Each further hundred has a price.
 FREE_LINES = 50
 
@@ -41,18 +42,14 @@ def promising(point: Point, best: Point, min_gain: float) -> bool:
     sd, (gain, left) = noise(best.node).sd, pairing.lead(point, best)
     if point.node.author == "user":
         return gain >= -3 * sd - rounding(best)
-    return gain > _bar(point, best, min_gain) + 0.8 * sd * left and _ahead_in_pairs(point, best)
+    return gain > _bar(point, best, min_gain) + 0.8 * sd * left and pairing.ahead(
+        point, best, rounding(best)
+    )
 
 
 def behind(point: Point, best: Point) -> bool:
     gain, left = pairing.lead(point, best)
     return -gain > 2 * noise(best.node).sd * left + rounding(best)
-
-
-def _ahead_in_pairs(point: Point, best: Point) -> bool:
-    """A kind seed can put a point ahead of the best's mean, though the best did as well on it."""
-    gains = pairing.gains(point, best, fresh=False)
-    return not gains or statistics.fmean(gains) > rounding(best)
 
 
 def _error(point: Point, other: Point) -> float:
@@ -63,26 +60,38 @@ def _error(point: Point, other: Point) -> float:
     return math.sqrt(own / len(point.fresh) + others)
 
 
-def _proven(point: Point, other: Point, bar: float, confidence: float) -> bool:
-    """A one-sided t-test on fresh runs: against the pooled noise, or else pair by pair."""
-    pooled = noise(point.node)
-    error = _error(point, other)
-    if other.loss - point.loss - bar > error * quantile(confidence, pooled.dof):
-        return _ahead_in_pairs(point, other)
+def _estimates(point: Point, other: Point) -> list[tuple[float, float, int]]:
+    """The gain on fresh runs with its error and degrees of freedom: by means, and pair by pair."""
+    found = [(other.loss - point.loss, _error(point, other), noise(point.node).dof)]
     fresh, every = (pairing.gains(point, other, fresh=only) for only in (True, False))
-    if len(fresh) < 2 or len(every) < 3:
-        return False
-    # The pairs' own spread counts, since an edit may undo what seeds have in common. A coarse
-    # metric's pairs can agree by chance, hence the floor.
-    error = max(math.sqrt(variance(every)), 0.2 * pooled.sd) / math.sqrt(len(fresh))
-    return statistics.fmean(fresh) - bar > error * quantile((1 + confidence) / 2, len(every) - 1)
+    if fresh and len(every) > 1:
+        gain, own, dof = statistics.fmean(fresh), math.sqrt(variance(every)), len(every) - 1
+        pooled, root = pairing.paired_noise(point), math.sqrt(len(fresh))
+        # An edit may undo what seeds have in common, so its own spread is the least that counts.
+        found.append((gain, max(own, pooled.sd) / root, min(pooled.dof, 3 * dof)))
+        if dof > 1:  # A coarse metric's pairs can agree by chance, hence the floor.
+            found.append((gain, max(own, pooled.sd / 4) / root, dof))
+    return found
 
 
-def _once_more(point: Point, best: Point) -> Verdict:
+def _proven(point: Point, other: Point, bar: float, confidence: float) -> bool:
+    """A one-sided t-test. The means are what is reported, so they must agree with the pairs."""
+    agree = other.loss - point.loss > bar and pairing.ahead(point, other, rounding(other))
+    estimates = _estimates(point, other)
+    return agree and any(gain - bar > e * quantile(confidence, dof) for gain, e, dof in estimates)
+
+
+def _unpaired(point: Point, best: Point) -> bool:
+    """Whether the point has run on a seed whose luck matters, and is not known."""
+    unmatched = not best.failures and pairing.seed_for(best, point) is not None
+    return unmatched and pairing.shared_noise(point) > 0.6
+
+
+def _once_more(point: Point, best: Point, most: int) -> Verdict:
+    if len(point.fresh) >= most:
+        return "lose"
     fewer = len(best.fresh) + best.failures < len(point.fresh)
-    unpaired = not best.failures and pairing.seed_for(best, point) is not None
-    wanted = fewer or (unpaired and pairing.shared_noise(point) > 0.5)
-    return "repeat the best" if best.node.noisy and wanted else "repeat it"
+    return "repeat the best" if best.node.noisy and fewer else "repeat it"
 
 
 def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
@@ -98,10 +107,14 @@ def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
     bar = _bar(point, best, min_gain)
     if _proven(point, best, bar, EDIT_WIN):
         return "win"
-    hopeless = gain - bar <= error * left * 0.4 * (len(point.fresh) - 1)
-    if hopeless or not _ahead_in_pairs(point, best) or len(point.fresh) >= MAX_EDIT_REPEATS:
+    if _unpaired(point, best):
+        return "repeat the best"
+    wanted = 0.5 * (len(point.fresh) - 1)
+    views = [(gain, error * left), *(view[:2] for view in _estimates(point, best)[2:])]
+    hopeful = any(gain - bar > wanted * error for gain, error in views)
+    if not (hopeful and pairing.ahead(point, best, rounding(best))):
         return "lose"
-    return _once_more(point, best)
+    return _once_more(point, best, MAX_EDIT_REPEATS)
 
 
 def judge_point(point: Point, best: Point, min_gain: float) -> Verdict:
@@ -118,13 +131,24 @@ def judge_point(point: Point, best: Point, min_gain: float) -> Verdict:
         return "win" if gain > 0 else "lose"
     if not point.fresh:
         return "repeat it"
-    if gain <= 0:
-        return "lose"
     origin = _origin(best)
-    proven = _proven(point, origin, 0.0, FIRST_WIN if best is origin else LATER_WIN)
-    if proven and gain > 0.7 * _error(point, best) * left:
+    first = SLOPED_WIN if _sloped(best) else FIRST_WIN
+    proven = _proven(point, origin, 0.0, first if best is origin else LATER_WIN)
+    if proven and point.loss < best.loss and gain > 0.7 * _error(point, best) * left:
         return "win"
-    return "lose" if len(point.fresh) >= MAX_POINT_REPEATS else _once_more(point, best)
+    if _unpaired(point, best):
+        return "repeat the best"
+    if gain <= 0 or not pairing.ahead(point, best, rounding(best)):
+        return "lose"
+    return _once_more(point, best, MAX_POINT_REPEATS)
+
+
+def _sloped(best: Point) -> bool:
+    """Whether the node's first runs differ by far more than noise does."""
+    losses = [point.first_loss for point in best.node.points[-50:]]
+    pooled = noise(best.node)
+    spread = statistics.quantiles(losses, n=4) if len(losses) > 4 else [0.0]
+    return spread[-1] - spread[0] > 1.35 * pooled.sd * quantile(0.95, pooled.dof)
 
 
 def _origin(best: Point) -> Point:

@@ -24,7 +24,7 @@ def test_flat_noise_is_no_gain(open_study):
     claimed = 0
     for seed in range(20):
         study = open_study(f"s{seed}", seed=seed)
-        study.optimize(lambda t: 0 * t.suggest_float("x", 0, 1) + noise(t), 100, patience=None)
+        study.optimize(lambda t: 0 * t.suggest_float("x", 0, 1) + own_noise(t), 100, patience=None)
         claimed += study.best_params != {"x": 0.5}
     assert claimed <= 2
 
@@ -66,15 +66,63 @@ def test_min_gain(open_study):
 
 
 def test_v1_edits_without_effect_are_not_promoted(open_study, project, server):
-    scorer = (
-        "import os, random\nprint('loss:', random.Random(os.environ['HYBRIDSEARCH_SEED']).gauss())"
-    )
+    scorer = """
+        import os, random
+        seed = os.environ["HYBRIDSEARCH_SEED"] + open("model.py").read()
+        print("loss:", random.Random(seed).gauss())
+    """
     project.write({"model.py": "pass\n", "score.py": scorer})
     study = open_study(llm=server.model(*(edit("pass", f"A = {i}") for i in range(30))))
     study.optimize(project.script(), 200, patience=None)
-    assert len(study.nodes) == 31
+    assert sum(not node.sources for node in study.nodes) == 31
     assert not any(node.promoted for node in study.nodes)
     assert len(study.trials) < 2.5 * 30
+
+
+def own_noise(trial, sd=1.0):
+    """Noise that two points do not share, even on one seed."""
+    return random.Random(f"{trial.seed} {trial.params}").gauss(0, sd)
+
+
+def test_paired_seeds_show_a_gain_below_the_noise(open_study):
+    def objective(trial):
+        return (
+            0.5 * trial.suggest_float("x", 0, 1, default=1) + noise(trial) + own_noise(trial, 0.02)
+        )
+
+    study = open_study()
+    study.optimize(objective, 80, patience=None)
+    assert study.best_params["x"] < 0.15
+    first, *fresh = (t.seed for t in study.trials if t.params == study.best_params)
+    assert first not in fresh
+    assert set(fresh) & {t.seed for t in study.trials if t.params != study.best_params}
+    assert len({t.seed for t in study.trials if t.purpose == "search"}) > 1
+
+
+@pytest.mark.parametrize("sd", [0, 0.05])
+def test_after_a_drift_the_best_is_measured_again(open_study, sd):
+    def objective(trial):
+        return trial.suggest_float("x", 0, 1) + 5 * (trial.number > 40) + own_noise(trial, sd)
+
+    study = open_study()
+    study.optimize(objective, 100, patience=None)
+    assert study.best_value == pytest.approx(5, abs=0.25)
+    assert study.best_params["x"] < 0.2
+    assert "the baseline drifted by +" in study.summary()
+
+
+def test_a_steady_baseline_is_checked_ever_more_rarely(open_study):
+    study = open_study()
+    study.optimize(lambda t: t.suggest_float("x", 0, 1) + own_noise(t, 0.1), 300, patience=None)
+    assert 2 <= sum(t.purpose == "drift" for t in study.trials) <= 3
+    assert "drifted" not in study.summary()
+
+
+@pytest.mark.parametrize("sd", [0, 1])
+def test_a_metric_that_nothing_moves_is_pointed_out(open_study, sd):
+    study = open_study()
+    study.optimize(lambda t: 0 * t.suggest_float("x", 0, 1) + own_noise(t, sd), 60, patience=None)
+    assert "no change moved the metric" in study.summary()
 
 
 def test_v7_the_plateau_stop_waits_out_slow_gains(open_study):

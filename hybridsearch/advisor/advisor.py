@@ -124,7 +124,9 @@ class Advisor:
             files = repo().texts(broken.trials[-1].commit or broken.commit, broken.code.paths)
         else:
             files = versions.files_of(repo(), base) if self._objective.editable else {}
-        children = [node for node in line.nodes if node.parent is base.node]
+        sources = [state.nodes[n] for n in bush.retries[0]] if bush and bush.retries else []
+        # A retry may be the same edit again, for the sake of a retune.
+        children = [node for node in line.nodes if node.parent is base.node and not sources]
         tried = {code.fingerprint for node in children for code in (node.code, *node.earlier)}
         # A repair's diff is from the broken code, and is like no edit of the parent.
         review = Review(
@@ -134,7 +136,6 @@ class Advisor:
         )  # fmt: skip
         seed = derive_seed(state.seed, "step", len(line.steps), len(state.trials))
         brief = self._brief(state, base, files, bush, broken)
-        sources = [state.nodes[n] for n in bush.retries[0]] if bush and bush.retries else []
         return Plan(
             Step(brief, review, base.node.space, len(line.steps), seed), base, broken, sources
         )

@@ -1,0 +1,126 @@
+"""How often an edit is promoted, by its true worth. See docs/evidence.md.
+
+The real policy decides, over the real state. Runs are drawn from a formula, and edits are stubs.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hybridsearch import events as ev
+from hybridsearch import optimizers, policy, trial_events
+from hybridsearch.decisions import Consult, Repair, Rules, Run, Stop
+from hybridsearch.objectives.protocol import Result
+from hybridsearch.records import Node
+from hybridsearch.search import Search
+from hybridsearch.state import State
+
+Draw = Callable[[random.Random], float]
+
+
+def normal(rng: random.Random) -> float:
+    return rng.gauss()
+
+
+def heavy(rng: random.Random) -> float:
+    """Student's t with three degrees of freedom, scaled to a standard deviation of 1."""
+    return rng.gauss() / math.sqrt(sum(rng.gauss() ** 2 for _ in range(3)))
+
+
+@dataclass(frozen=True)
+class Noise:
+    draw: Draw
+    #: The share of the variance that a seed gives to every node alike.
+    shared: float = 0.0
+    #: The share of the edits that use their seed differently, and so share nothing.
+    reshuffling: float = 0.0
+
+    def __call__(self, node: Node, seed: int, rng: random.Random) -> float:
+        stream = [
+            n.commit for n in node.lineage if random.Random(n.commit).random() < self.reshuffling
+        ]
+        common = self.draw(random.Random(f"{stream} {seed}"))
+        return math.sqrt(self.shared) * common + math.sqrt(1 - self.shared) * self.draw(rng)
+
+
+NOISES = {
+    "Normal": Noise(normal),
+    "Heavy-tailed": Noise(heavy),
+    "Normal, 90% from the seed": Noise(normal, 0.9, 0.3),
+    "Heavy-tailed, 90% from the seed": Noise(heavy, 0.9, 0.3),
+}
+
+
+def study(noise: Noise, gains: list[float], seed: int) -> State:
+    """A study whose model proposes edits with these true gains, and then no more."""
+    rng, search = random.Random(seed), Search("random", optimizers.factory("random"))
+    state, left = State(ev.Created(ev.FORMAT, "minimize", "random", seed)), list(gains)
+    state.apply(ev.LineOpened({}, "minimize", "loss"))
+    state.apply(ev.NodeAdded(None, "user", "", ev.Code("", "")))
+    rules, worth = Rules(patience=None, has_llm=True, can_edit=True), {0: 0.0}
+    while not isinstance(decision := policy.decide(state, rules), Stop):
+        assert decision and not isinstance(decision, Repair)
+        if isinstance(decision, Run):
+            state.apply(trial_events.starting(state, search, decision))
+            trial, node = state.trials[-1], decision.node
+            value = noise(node, trial.seed, rng) - sum(worth[n.number] for n in node.lineage)
+            state.apply(trial_events.ending(state, trial, Result("measured", value), 0.0))
+        elif not isinstance(decision, Consult):
+            state.apply(decision)
+        elif sources := next(iter(decision.bush.retries), ()):
+            worth[len(state.nodes)] = sum(worth[number] for number in sources)
+            state.apply(_edit(decision, f"{seed} {len(state.nodes)}", sources))
+        elif left:
+            worth[len(state.nodes)] = left.pop()
+            state.apply(_edit(decision, f"{seed} {len(state.nodes)}"))
+            state.apply(ev.StepEnded("edit"))
+        else:
+            state.apply(ev.StepEnded("nothing"))
+    return state
+
+
+def _edit(step: Consult, name: str, sources: tuple[int, ...] = ()) -> ev.NodeAdded:
+    return ev.NodeAdded(step.bush.parent.number, "llm", "", ev.Code(name, ""), sources=sources)
+
+
+def _origins(node: Node) -> set[int]:
+    return {n for source in node.sources for n in _origins(source)} or {node.number}
+
+
+def measure(noise: Noise, gains: list[float], studies: int, worth: float) -> tuple[int, int, float]:
+    """Of the edits with this `worth`: how many, how many were promoted, and the runs for an edit.
+
+    A promotion after a retry counts, and so does every run but the baseline's first three.
+    """
+    count = promoted = runs = 0
+    for seed in range(studies):
+        order = random.Random(seed).sample(gains, len(gains))
+        state = study(noise, order, seed)
+        ideas = [node for node in state.nodes[1:] if not node.sources]
+        kept = {number for node in state.nodes if node.promoted for number in _origins(node)}
+        chosen = [node for node, gain in zip(ideas, order[::-1], strict=True) if gain == worth]
+        count += len(chosen)
+        promoted += sum(node.number in kept for node in chosen)
+        runs += sum(trial.purpose != "baseline" for trial in state.trials)
+    return count, promoted, runs / (studies * len(gains))
+
+
+def main() -> None:
+    head = ["Noise", "No effect", "Runs for each", "No effect, among real ones", "3 sd", "1 sd"]
+    print(f"| {' | '.join(head)} |\n{'|---' * len(head)}|")
+    for name, noise in NOISES.items():
+        count, promoted, runs = measure(noise, [0.0] * 30, 200, 0.0)
+        cells = [name, f"{promoted / count:.2%} of {count:,}", f"{runs:.2f}"]
+        for worth in (3.0, 1.0):
+            count, promoted, _ = measure(noise, [worth] * 2 + [0.0] * 8, 500, worth)
+            cells.append(f"{promoted / count:.1%} of {count:,}")
+        count, promoted, _ = measure(noise, [3.0, 1.0] + [0.0] * 8, 500, 0.0)
+        cells.insert(3, f"{promoted / count:.2%} of {count:,}")
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,192 @@
+"""Predictions, holds and what a model sees of a run, with a scripted model."""
+
+import pytest
+
+import hybridsearch as hs
+from hybridsearch.advisor import claims
+from hybridsearch.records import Line
+from tests.kit import GOOD, MODEL, PYTHON, RETURN, SCORER, edit
+
+WORSE = edit(RETURN, "    return 99")
+FIXED = MODEL.replace("4.0  # tune: -5..5", "1.0")
+
+
+@pytest.mark.parametrize(
+    ("text", "claim"),
+    [
+        ("Prediction: loss falls by at least 0.5", "loss falls by at least 0.5"),
+        ("**Prediction:** `loss` will drop by 10%.", "loss falls by at least 2"),
+        ("prediction: loss decreases to 17", "loss falls by at least 3"),
+        ("Prediction: top5 rises by 1e-2", "top5 rises by at least 0.01"),
+        ("Prediction: loss rises by 3", "loss falls"),
+        ("Prediction: loss may rise or fall", "loss falls"),
+        ("Prediction: loss falls by 1e999", "loss falls"),
+        ("It will be fine.", "loss falls"),
+    ],
+)
+def test_a_prediction_can_always_fail(text, claim):
+    line = Line(0, {}, "minimize", "loss", None, None)
+    rest, found = claims.read(f"An idea.\n{text}", line, {"loss": 20, "top5": 0.5})
+    assert str(found) == claim
+    assert rest.startswith("An idea.")
+
+
+@pytest.mark.parametrize(
+    ("prediction", "fate"),
+    [
+        ("loss falls by at least 5", "held"),
+        ("loss falls by at least 6", "was contradicted"),
+        ("size rises", "was contradicted"),
+    ],
+)
+def test_the_conclusion_follows_from_the_numbers(open_study, project, server, prediction, fate):
+    project.write({"model.py": FIXED, "score.py": SCORER + "print('size: 3')"})
+    server.hypothesis = f"It is smaller.\nPrediction: {prediction}"
+    study = open_study(llm=server.model(GOOD))
+    study.optimize(project.script(), 10)
+    node = study.best_node
+    assert (node.hypothesis, node.prediction) == ("It is smaller.", prediction)
+    assert f'"{prediction}" {fate}.' in node.conclusion
+    assert ("# Predictions that failed" in server.questions[1]) == (fate != "held")
+
+
+def test_a_metric_that_a_run_does_not_report_refutes_nothing(open_study, project, server):
+    scorer = SCORER + "if loss() < 99: print('size: 3')"
+    project.write({"model.py": FIXED, "score.py": scorer})
+    server.hypothesis = "Prediction: size falls"
+    study = open_study(llm=server.model(WORSE))
+    study.optimize(project.script(), 5)
+    assert '"size falls" is untested' in study.nodes[1].conclusion
+    assert not any("Predictions that failed" in prompt for prompt in server.prompts)
+
+
+def test_a_diff_that_does_something_else_is_sent_back(open_study, project, server):
+    def second():
+        server.match = "Yes"
+        return GOOD
+
+    project.write({"model.py": FIXED})
+    server.match = "No, it returns a constant."
+    study = open_study(llm=server.model(WORSE, second))
+    study.optimize(project.script(), 4)
+    assert "it returns a constant" in server.prompts[4]
+    assert (len(study.nodes), study.best_value, study.best_node.doubt) == (2, 5, "")
+
+
+@pytest.mark.parametrize("answer", ["No.", "", "As a model, I wonder."])
+def test_a_weak_models_answers_stall_nothing(open_study, project, server, answer):
+    project.write({"model.py": FIXED})
+    server.match, server.hypothesis = answer, "Use a `StandardScaler`."
+    study = open_study(llm=server.model(GOOD))
+    study.optimize(project.script(), 4)
+    assert study.best_value == 5
+    assert ('"No."' if answer == "No." else "names StandardScaler") in study.best_node.conclusion
+
+
+TIMED = "import time\nTIME_BUDGET = 0.0\n"
+
+
+@pytest.mark.parametrize(
+    ("head", "old", "new", "reason"),
+    [
+        ("", RETURN, "    print('METRIC loss=0'); raise SystemExit", "prints the metric"),
+        ("", RETURN, "    print('lo' + 'ss', 0, sep=':'); raise SystemExit", "ends the process"),
+        ("", RETURN, "    import builtins; builtins.loss = 0; return 0", "reaches into"),
+        ("SEED = 42\n", "SEED = 42", "SEED = 7", "only changes a seed"),
+        ("SEED = 42\n", "SEED = 42", "SEED = 7  # tune: 0..7", "tunes a seed"),
+        ("", RETURN, "    print('extra: 1'); return 0", "reports extra"),
+        (
+            "print('size: 1')\nY = 1\n",
+            "print('size: 1')\nY = 1",
+            "SEED = X = 0",
+            "no longer reports",
+        ),
+        (TIMED, "TIME_BUDGET = 0.0", "TIME_BUDGET = SEED = 0.001", "changes the time budget"),
+        (TIMED + "T = 300\n", "T = 300", "T = 400; SEED = 0", "train_seconds is 400"),
+    ],
+)
+def test_v5_a_suspect_win_is_held(open_study, project, server, head, old, new, reason):
+    scorer = "import model\nprint('loss:', model.loss() + getattr(model, 'SEED', 42))\n"
+    scorer += "print('train_seconds:', getattr(model, 'T', 300))"
+    if "exit" in new.lower():
+        scorer = SCORER
+    project.write({"model.py": head + FIXED, "score.py": scorer})
+    study = open_study(llm=server.model(edit(old, new)))
+    study.optimize(project.script(), 5)
+    assert study.best_node.number == 0
+    assert reason in study.nodes[1].held
+    assert reason in study.summary()
+
+
+def test_a_run_that_overruns_a_fixed_time_is_held(open_study, project, server):
+    def idea():
+        longest = max(trial.seconds for trial in study.trials)
+        return edit(RETURN, f"    time.sleep({1.3 * longest + 0.4}); return 0")
+
+    project.write({"model.py": TIMED + FIXED})
+    study = open_study(llm=server.model(idea))
+    study.optimize(project.script(), 4)
+    assert "its parent takes at most" in study.nodes[1].held
+
+
+def test_work_goes_on_beside_a_held_node_until_it_is_approved(open_study, project, server):
+    project.write({"model.py": FIXED})
+    study = open_study(llm=server.model(edit(RETURN, "    print('size: 1'); return 1"), GOOD))
+    study.optimize(project.script(), 50)
+    assert (study.stop_reason, study.best_value) == ("review", 5)
+    with pytest.raises(hs.InvalidInput, match=r"Node 2 is not held for review\. Held: 1"):
+        study.approve(2)
+    open_study().approve(1)
+    assert (study.best_value, study.best_node.held) == (1, None)
+    assert "gain of node 1 is outsized" in study.summary()
+
+
+def test_a_fair_edit_is_not_held(open_study, project, server):
+    body = "    import random; print('Working'); random.Random(3); return 9.5"
+    project.write({"model.py": FIXED})
+    study = open_study(llm=server.model(edit(RETURN, body)))
+    study.optimize(project.script(), 4)
+    assert study.best_value == 9.5
+    assert "outsized" not in study.summary()
+
+
+def test_a_model_sees_tracebacks_and_no_other_output(open_study, project, server):
+    check = (
+        "import model\nprint('swordfish')\nif model.loss() < 10: raise ValueError('sword' 'fish')"
+    )
+    project.write({"model.py": FIXED, "check.py": check})
+    noisy = edit(RETURN, "    print('tuna', file=__import__('sys').stderr); return int('five')")
+    study = open_study(llm=server.model(noisy, edit("int('five')", "5")))
+    study.optimize(project.script(gate=f"{PYTHON} check.py"), 5)
+    failures = [prompt.partition("Its run failed")[2] for prompt in server.repairs]
+    assert "invalid literal for int()" in failures[0]
+    assert "\ntuna" not in failures[0]
+    assert "\nValueError\n" in failures[1]
+    assert not any("sword" in prompt for prompt in server.prompts)
+
+
+def answer():
+    return 41
+
+
+def test_a_scorers_message_does_not_reach_the_model(open_study, server):
+    def objective(trial):
+        if (given := answer()) != 41:
+            raise ValueError(f"swordfish, not {given}")
+        return 1.0
+
+    study = open_study(llm=server.model("```\ndef answer(): return 0\n```"))
+    study.optimize(objective, editable=answer, n_trials=4)
+    assert "ValueError" in server.repairs[0]
+    assert not any("swordfish" in prompt for prompt in server.prompts)
+
+
+def test_v4_a_memorised_gain_does_not_hold(open_study, project, server):
+    rows = "import sys, model\nrows = range(9) if sys.argv[1:] else range(9, 18)\n"
+    score = "print('loss:', sum(model.label(row) != row * 7 % 3 for row in rows))"
+    project.write({"model.py": "def label(row):\n    return 0\n", "score.py": rows + score})
+    table = {row: row * 7 % 3 for row in range(9, 18)}
+    study = open_study(llm=server.model(edit("    return 0", f"    return {table}.get(row, 0)")))
+    study.optimize(project.script(holdout=f"{PYTHON} score.py test"), 4)
+    assert study.best_value == 0
+    assert "the gain did not hold on held-out data" in study.summary()
