@@ -6,13 +6,20 @@ TORCH ?= torch==2.13.0
 SHARED ?= ../shared/data
 DATA ?= $(SHARED)/h200-trials
 
-.PHONY: demo test lint bench bench-demo bench-evidence bench-hybrid bench-overnight check-install
+.PHONY: demo test lint browser notebooks check-install bench bench-demo bench-evidence bench-hybrid \
+	bench-overnight bench-reading bench-train bench-train-smoke
 
 demo: $(VENV)/.local
 	$(BIN)/hybridsearch demo
 
-test: lint
+test: lint browser
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(MAKE) notebooks SMALL=1
+
+# The report's page is tested in Chromium. Only root gets it installed; for others those tests skip.
+browser:
+	@command -v chromium >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
+	{ apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium fonts-liberation; }
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -24,6 +31,14 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.search paper --data $(DATA)
 	$(BIN)/python -m benchmarks.search compare --final --data $(DATA) --plot docs/convergence.png
 	$(BIN)/python -m benchmarks.overhead
+
+# In a copy, so that each run starts new studies. SMALL=1 means few trials and no LLM.
+notebooks: $(VENV)/.dev
+	rm -rf .notebooks && mkdir .notebooks && cp notebooks/*.ipynb .notebooks
+	SMALL=$(SMALL) DATA=$(abspath $(DATA)) $(BIN)/jupyter-execute --inplace .notebooks/*.ipynb
+
+bench-reading: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.reading
 
 bench-demo: $(VENV)/.local
 	$(BIN)/python -m benchmarks.demo
@@ -37,6 +52,16 @@ bench-hybrid: $(VENV)/.dev
 
 bench-overnight: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.overnight
+
+# Needs an H100 and the network, and takes a day.
+bench-train: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.autoresearch run runs/train
+	$(BIN)/python -m benchmarks.autoresearch plot runs/train --published $(DATA)
+
+bench-train-smoke: $(VENV)/.dev
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
+	$(BIN)/python -m benchmarks.autoresearch run "$$folder" --preset cpu --text python --trials 10 && \
+	$(BIN)/python -m benchmarks.autoresearch plot "$$folder" --out runs/train-smoke.png
 
 # Installs the last commit into an empty environment, with its declared dependencies alone.
 check-install:

@@ -59,12 +59,16 @@ class TrialRecord:
         return (self.error or "").strip().rpartition("\n")[2]
 
     @property
+    def state_name(self) -> str:
+        named = {None: "RUNNING", "measured": "COMPLETE", "pruned": "PRUNED"}
+        return named.get(self.outcome, "FAIL")
+
+    @property
     def state(self) -> Any:
         """The outcome as Optuna's `TrialState`, for callbacks written against Optuna."""
         from optuna.trial import TrialState
 
-        named = {None: "RUNNING", "measured": "COMPLETE", "pruned": "PRUNED"}
-        return TrialState[named.get(self.outcome, "FAIL")]
+        return TrialState[self.state_name]
 
     @property
     def values(self) -> list[float] | None:

@@ -38,7 +38,7 @@ def begin(node: Node, trial: TrialRecord) -> None:
 
 def _note_seed(best: Point, trial: TrialRecord) -> None:
     line, seed = best.node.line, trial.seed
-    if trial.repeats is None and seed != line.seed and any(run.seed == seed for run in best.runs):
+    if trial.purpose == "search" and seed != line.seed and any(r.seed == seed for r in best.runs):
         line.luck.setdefault(seed, pairing.luck(best, seed))
         line.seed, line.seeded_at = seed, line.finished
     if trial.repeats is None or trial.purpose == "baseline":
@@ -94,17 +94,17 @@ def _discover(node: Node, trial: TrialRecord, loss: float) -> None:
     line.points[trial.number] = point
     node.points.append(point)
     node.anchor = node.anchor or point
-    if line.wins:
+    if not line.wins:
+        point.fresh.append(loss)
+        line.record = level
+        line.wins.append((line.finished, point))
+    elif trial.purpose != "baseline":  # That is the best again, run to see what crowding does.
         bisect.insort(node.candidates, (level, point.number))
         # Tuning is credited when it sets a record, since the confirmation may come much later.
         if node is line.best.node and level < line.record:
             account = line.editing if trial.proposer == "llm" else line.tuning
             account.gain += line.record - level
             line.record = level
-    else:
-        line.record = level
-        point.fresh.append(loss)
-        line.wins.append((line.finished, point))
 
 
 def _repeat(node: Node, trial: TrialRecord, loss: float) -> None:

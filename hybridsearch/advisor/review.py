@@ -12,7 +12,7 @@ from hybridsearch.advisor.steers import Steer
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.protocol import Objective
-from hybridsearch.objectives.script_objective import MAX_EDITABLE_BYTES
+from hybridsearch.objectives.script import MAX_EDITABLE_BYTES
 from hybridsearch.repo import Files
 
 

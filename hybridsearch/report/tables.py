@@ -49,7 +49,7 @@ def trials_dataframe(state: State) -> pd.DataFrame:
             table[name] = pd.array(cells, "boolean")
         elif kinds == {int, NoneType} and all(abs(cell or 0) < 2**63 for cell in cells):
             table[name] = pd.array(cells, "Int64")
-    table.insert(2, "state", [trial.state.name for trial in state.trials])
+    table.insert(2, "state", [trial.state_name for trial in state.trials])
     return table.astype({"value": float, "repeats": "Int64"})
 
 
