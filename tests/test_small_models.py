@@ -49,6 +49,16 @@ def test_a_repair_sees_the_error(small, project):
     assert "X / 2" in study.best_files["model.py"]
 
 
+def test_a_long_file_is_edited_and_repaired_one_function_at_a_time(small, project):
+    method = "class Model:\n    def loss(self):\n        return (X - 1) ** 2 + 10\n"
+    rest = "\n\ndef loss():\n    return Model().loss()\n" + "# padding\n" * 3000
+    project.write({"model.py": "X = 4.0  # tune: -5..5\n" + method + rest})
+    study, chat = small(" halved.", "\n    return X / 0\n```", "\n    return X / 2\n```")
+    study.optimize(project.script(), 9)
+    assert study.best_files["model.py"].endswith("def loss(self):\n        return X / 2\n" + rest)
+    assert not any("padding" in prompt for prompt in chat.prompts)
+
+
 def test_a_steer_sees_the_optimizers_state(small):
     study, chat = small(" x at 1.", " 1}")
     study.optimize(lambda trial: abs(trial.suggest_float("x", -5, 5) - 1), 7)

@@ -25,6 +25,7 @@ from hybridsearch.advisor.meter import Meter
 from hybridsearch.advisor.models import Agent, Chat, Model, Outage, Query
 from hybridsearch.advisor.prompts import Brief
 from hybridsearch.advisor.review import Review
+from hybridsearch.advisor.small_parts import parts
 from hybridsearch.advisor.steers import Steer
 from hybridsearch.decisions import Consult, Repair
 from hybridsearch.errors import InvalidInput
@@ -86,7 +87,11 @@ class Advisor:
 
     def _check_size(self, chat: Chat) -> None:
         objective = self._objective
-        code = sum(len(text) for path, text in objective.files.items() if objective.may_edit(path))
+        code = sum(
+            len(parts(path, text)[0].code if chat.small else text)
+            for path, text in objective.files.items()
+            if objective.may_edit(path)
+        )
         size, room = code + len(self._instructions.read()), dialogue.room(chat) or MAX_CODE
         # A small model writes each file out again, so the code has to fit twice.
         if size + (code if chat.small else 0) > room - 2000:

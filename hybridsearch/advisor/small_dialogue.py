@@ -11,7 +11,7 @@ import json
 import re
 from dataclasses import replace
 
-from hybridsearch.advisor import prompts, small_code
+from hybridsearch.advisor import prompts, small_code, small_parts
 from hybridsearch.advisor.briefing import bounded
 from hybridsearch.advisor.dialogue import CHARACTERS_PER_TOKEN, Advice, Step
 from hybridsearch.advisor.edits import Unusable, apply_edit
@@ -55,9 +55,10 @@ def _file(step: Step, text: str) -> str:
 
 def _idea(chat: Chat, meter: Meter, step: Step) -> str:
     brief = step.brief
+    shown = {p: small_parts.choose(p, text, step.number).code for p, text in brief.files.items()}
     code = [
         prompts.fenced(p, small_code.without_parameters(p, text, step.space))
-        for p, text in brief.files.items()
+        for p, text in shown.items()
     ]
     dead_ends = [row.partition(": ")[0] for row in brief.history if "=> dead end" in row]
     earlier = "\n".join(bounded([*brief.contradicted[:1], *dead_ends], 600))
@@ -83,7 +84,8 @@ def _rewrite(
 ) -> Advice:
     brief = step.brief
     text = brief.files[path]
-    shown, constants = small_code.lift_constants(path, text)
+    part = small_parts.choose(path, text, step.number, brief.failure)
+    shown, constants = small_code.lift_constants(path, part.code)
     # A repair may have to change the imports.
     head = (
         ""
@@ -99,11 +101,12 @@ def _rewrite(
     )
     reply = meter.ask(chat, "repair" if brief.failure else "change", query)
     try:
-        edited = apply_edit(f"{path}\n{reply.text}", {path: text})[path]
+        written = apply_edit(f"{path}\n{reply.text}", {path: part.code})[path]
+        edited = part.replaced_by(written)
         known = constants.keys() | (set() if brief.failure else small_code.unbound(path, text))
         missing = sorted(small_code.unbound(path, edited) - known)[:MAX_IMPORTS]
         if missing:
-            imports = [_import(chat, meter, path, edited, name) for name in missing]
+            imports = [_import(chat, meter, path, written, name) for name in missing]
             edited = small_code.below_imports(path, edited, list(filter(None, imports)))
         edited = small_code.restore_constants(path, edited, shown, constants)
         return Advice(hypothesis, step.review(step.review.before | {path: edited}))
