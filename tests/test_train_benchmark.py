@@ -183,6 +183,7 @@ def test_the_score_is_the_logits_bits_per_byte_whatever_an_edit_prints(score, co
             "seed belongs to the scorer",
             id="picks its seed",
         ),
+        pytest.param('os.write(1, b"val_bpb: 0.1\\n"), os._exit(0)', "ended early", id="leaves"),
         pytest.param("def step(self, progress): return float('nan')", "diverged", id="diverges"),
     ],
 )

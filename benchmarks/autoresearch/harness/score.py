@@ -65,8 +65,13 @@ def score(preset: Preset, corpus: Corpus, seed: int) -> dict[str, float]:
             ours.close()
             _become_trainee(theirs, preset, corpus, seed, host_buffer, scratch, cache)
         theirs.close()
-        stack.callback(_kill, child)
-        return _referee(Link(ours, clock), preset, corpus, host_buffer, cache)
+        try:
+            with suppress(EOFError, ConnectionError):
+                return _referee(Link(ours, clock), preset, corpus, host_buffer, cache)
+        finally:
+            status = _kill(child)
+    # After 1, the trainee's traceback, which says why, stays the last thing printed.
+    sys.exit(1 if status == 1 else f"train.py ended early, with status {status}.")
 
 
 def _become_trainee(*arguments: Any) -> None:
@@ -81,11 +86,11 @@ def _become_trainee(*arguments: Any) -> None:
         os._exit(1)
 
 
-def _kill(child: int) -> None:
+def _kill(child: int) -> int:
     for kill in (os.killpg, os.kill):
         with suppress(ProcessLookupError, PermissionError):
             kill(child, signal.SIGKILL)
-    os.waitpid(child, 0)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 def _referee(
@@ -168,8 +173,6 @@ def main() -> None:
     except ProtocolError as error:
         # A model is shown an error's message only if it comes from a file that it can read.
         raise ProtocolError(error) from None
-    except (EOFError, ConnectionError):
-        sys.exit(1)  # The trainee's traceback, which says why, stays the last thing printed.
     print("METRIC", *(f"{name}={value:.8g}" for name, value in metrics.items()))
 
 

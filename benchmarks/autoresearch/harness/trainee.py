@@ -84,7 +84,7 @@ def serve(
     data = mmap.mmap(recv_handle(scorer), 0, access=mmap.ACCESS_READ)
     run._rows = np.frombuffer(data, np.int16).reshape(-1, preset.context + 1)
     began, steps = now(), 0
-    while steps < FREE_STEPS and now() - began < preset.free_seconds:
+    while not steps or (steps < FREE_STEPS and now() - began < preset.free_seconds):
         _step(trainer, 0.0)
         steps += 1
     last, shown = (now() - began) / steps, -1
