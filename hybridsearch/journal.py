@@ -17,6 +17,9 @@ from hybridsearch.state import State
 
 NAME = "journal.jsonl"
 
+#: What a line can cause that does not parse, or that no study could have led to.
+_DAMAGE = (ValueError, LookupError, ArithmeticError, RecursionError, msgspec.DecodeError)
+
 _decode = msgspec.json.Decoder(Event).decode
 
 
@@ -83,7 +86,7 @@ class Journal:
                 self._check_format(line)
             if line.strip():
                 self._apply(_decode(line))
-        except (ValueError, LookupError, msgspec.DecodeError) as error:
+        except _DAMAGE as error:
             number = self._lines + 1
             self._forget()
             raise StudyUnavailable(

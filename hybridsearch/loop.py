@@ -150,9 +150,9 @@ class Loop:
         state, rules, pool = self.state, self.settings.rules, self.settings.pool
         if rules.slots == 1 and not pool:
             return rules
-        while pool and pool.remarks:
-            self._note(pool.remarks.pop(0))
         wanted = max(min(rules.slots, pool.slots), 1) if pool else rules.slots
+        while pool and pool.slots and pool.remarks:
+            self._note(pool.remarks.pop(0))
         terms, remark = self._crowding.finding(state, self._crowding.slots(state, wanted))
         self._learn(terms)
         self._note(remark)

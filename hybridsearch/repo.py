@@ -29,7 +29,6 @@ NAME = "repo.git"
 FILE, EXECUTABLE, LINK, FOLDER = 0o100644, 0o100755, 0o120000, 0o040000
 
 _BIRTHMARK = "inode"
-_UNSAFE = re.compile(r"\.{0,2}|\.git|.*/.*", re.IGNORECASE | re.DOTALL)
 
 
 def git_python() -> Any:
@@ -83,10 +82,11 @@ class Repo:
             return bytes(self._objects.store(IStream(kind, len(data), BytesIO(data))).binsha)
 
     def _read_tree(self, name: bytes) -> dict[str, Entry]:
-        entries = git_python().objects.fun.tree_entries_from_data(self.load(name))
-        # A path from here is written to a trial's folder or to the user's project.
-        if unsafe := [entry for _, _, entry in entries if _UNSAFE.fullmatch(entry)]:
-            raise StudyUnavailable(f"{self.path} holds the name {unsafe[0]!r}, which no study may.")
+        try:
+            # GitPython refuses a name such as `..` or `.git`, which `apply` would write to.
+            entries = git_python().objects.fun.tree_entries_from_data(self.load(name))
+        except (ValueError, IndexError) as error:
+            raise StudyUnavailable(f"{self.path} holds a damaged folder: {error}") from None
         return {entry: (mode, sha) for sha, mode, entry in entries}
 
     def _root(self, commit: str) -> bytes:

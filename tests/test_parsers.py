@@ -184,3 +184,52 @@ def test_e1_an_unusable_reply_says_why(reply, reason):
 def test_any_reply_applies_or_is_unusable(lines):
     with contextlib.suppress(Unusable):
         assert apply_edit("\n".join(lines), FILES)["b.py"] == FILES["b.py"]
+
+
+WORDS = [b"METRIC ", b"loss", b"step", b"=", b":", b" ", b"\r", b"\n", b"1", b".", b"e9", b"\x1b["]
+
+
+@given(st.lists(st.sampled_from(WORDS) | st.binary(max_size=3)), st.integers(1, 9))
+def test_any_output_reads_the_same_in_pieces(pieces, size):
+    whole, cut = read(b"".join(pieces)), read(b"".join(pieces), size=size)
+    assert whole.values() == cut.values()
+    assert (whole.complaint() is None) == ("loss" in whole.values())
+    assert repr(whole.take_curve()) == repr(cut.take_curve())
+
+
+def test_a_metric_lines_step_is_named_or_counted():
+    metrics = read(b"METRIC loss=3\nloss: 2\nMETRIC step=50 loss=1\nMETRIC loss=0 epoch=x\n")
+    assert (metrics.take_curve(), metrics.reports) == ([(0, 3), (1, 2), (50, 1), (3, 0)], 4)
+
+
+@given(
+    st.sampled_from(["A = 1", "#define A 1", "A: 'x'", "A = 0.5f;", ""]),
+    st.lists(
+        st.text(max_size=3) | st.sampled_from([*PIECES, "2", "pow2", "step", "x"]), max_size=9
+    ),
+    st.sampled_from(["a.py", "a.c", "a.yaml"]),
+    st.floats(0, 1),
+)
+def test_a_tune_comment_that_parses_takes_any_of_its_values(code, pieces, path, unit):
+    parameters, files = ScriptParameters("", {}), {path: f"{code} # tune: 0{''.join(pieces)}"}
+    try:
+        space = parameters.space(files)
+    except hs.InvalidInput as error:
+        assert f"{path}, line" in str(error)
+        return
+    params = {name: range_.from_unit(unit) for name, range_ in space.items()}
+    written = parameters.space(parameters.render(files, params))
+    assert {name: range_.start for name, range_ in written.items()} == params
+
+
+LINES = st.lists(st.text("ab \t#'é", min_size=1).filter(str.strip), min_size=1, max_size=4)
+
+
+@given(LINES, LINES, LINES, st.text(max_size=20).filter(str.isprintable))
+def test_an_edit_changes_its_block_and_nothing_else(above, new, below, prose):
+    def text(*parts):
+        return "".join(f"{line}\n" for part in parts for line in part)
+
+    reply = f"Well, {prose}\n\n" + edit("old", "\n".join(new), "a.py")
+    edited = apply_edit(reply, {"a.py": text(above, ["old"], below)})
+    assert edited == {"a.py": text(above, new, below)}

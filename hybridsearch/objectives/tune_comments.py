@@ -43,7 +43,7 @@ def tuned_slots(path: str, text: str) -> list[Slot]:
     for number, line in enumerate(_lines(text[offset:]), 1):
         column = 0 if comments is None else comments.get(number, len(line))
         mark = _MARK.search(line, column)
-        if mark and not _is_prose(line[: mark.start()], comments is not None):
+        if mark and not _is_prose(line[: min(mark.start(), MAX_LINE)], comments is not None):
             try:
                 slots.append(_slot(line.rstrip("\r\n"), mark, number, offset, path))
             except InvalidInput as error:
