@@ -46,6 +46,8 @@ class Proposal:
     sampled: bool = False
     #: A person asked for exactly these, so one that is out of range is an error.
     insisted: tuple[str, ...] = ()
+    #: Tells apart the trials that share a seed.
+    draw: int = 0
 
     def value(self, name: str, range_: Range) -> Value:
         if name not in self.params:
@@ -57,7 +59,7 @@ class Proposal:
             raise InvalidInput(
                 f"The enqueued value {self.params[name]!r} of {name!r} is not one of {range_}."
             )
-        return range_.from_unit(random.Random(f"{self.seed} {name}").random())
+        return range_.from_unit(random.Random(f"{self.seed} {self.draw} {name}").random())
 
 
 def as_number(value: object, source: str = "The objective") -> float:

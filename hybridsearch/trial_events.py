@@ -46,7 +46,7 @@ def starting(state: State, search: Search, run: Run, *, asked: bool = False) -> 
 
 def proposal(trial: TrialRecord) -> Proposal:
     sampled = trial.repeats is None and trial.proposer not in ev.NOT_THE_OPTIMIZER
-    return Proposal(trial.number, trial.seed, trial.params, sampled, trial.insisted)
+    return Proposal(trial.number, trial.seed, trial.params, sampled, trial.insisted, trial.draw)
 
 
 def prunable(node: Node, trial: TrialRecord) -> bool:

@@ -78,16 +78,16 @@ class Cluster:
             news.put((step, value))
 
     def run(self, job: Job, files: Files) -> Result:
-        pool, seed = self.pool, job.proposal.seed
+        pool, draw = self.pool, job.proposal.draw
         kept = [] if job.holdout_of is None else [outputs.kept(self._study, job.holdout_of)]
         archive = cluster_worker.pack(kept, self._study)
-        while self._losses[seed] < MAX_LOSSES and (seat := pool.take()):
+        while self._losses[draw] < MAX_LOSSES and (seat := pool.take()):
             worker, slot = seat
             here = replace(job, slot=slot, device=self._devices[slot] if self._devices else None)
             try:
                 result, made = self._run_on(worker, here, files, archive)
             except _LOST:
-                self._losses[seed] += 1
+                self._losses[draw] += 1
                 pool.drop(worker)
             except OSError as error:  # Such as its full disk, which is not the study's.
                 pool.refuse(worker, f"it could not run one: {error}")
@@ -99,9 +99,9 @@ class Cluster:
                 pool.give_back(worker, slot)
         if pool.closed:
             raise Cancelled
-        if self._losses[seed] < MAX_LOSSES:
+        if self._losses[draw] < MAX_LOSSES:
             return Result("interrupted")
-        del self._losses[seed]
+        del self._losses[draw]
         return Result("failed", error=f"{MAX_LOSSES} workers died while they ran this trial.")
 
     def _run_on(
