@@ -65,7 +65,12 @@ def test_the_seed_and_the_held_out_data_both_matter(lab):
 def test_missing_data_is_an_error_and_no_result(lab):
     for task in ("reviews", "tabular"):
         with pytest.raises(FileNotFoundError):
-            Lab(task, lab.data).run(pool.load(task).program, 0)
+            Lab(task, lab.data)
+
+
+def test_a_program_that_never_ends_is_a_failure(lab, monkeypatch):
+    monkeypatch.setattr("benchmarks.hybrid.lab.MAX_CPU_SECONDS", 0.1)
+    assert "EndlessLoop" in lab.run("while True: pass", 0)
 
 
 @pytest.mark.parametrize("name", [name for name in methods.RIVALS if name != "OpenEvolve"])

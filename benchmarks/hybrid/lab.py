@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import math
 import statistics
+import threading
+import time
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +20,32 @@ import numpy as np
 
 from benchmarks.hybrid import pool, tasks
 from benchmarks.search.cache import location, remember
+
+MAX_CPU_SECONDS = 2
+
+
+class EndlessLoop(Exception):
+    """Two edits that are harmless alone can make one together."""
+
+
+@contextmanager
+def _cpu_limit() -> Iterator[None]:
+    """Signals reach only the main thread, and the server evaluates in another."""
+    thread, done = threading.get_ident(), threading.Event()
+    clock, end = time.pthread_getcpuclockid(thread), time.thread_time() + MAX_CPU_SECONDS
+
+    def watch() -> None:
+        while not done.wait(0.5):
+            if time.clock_gettime(clock) > end:
+                error = ctypes.py_object(EndlessLoop)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error)
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def digest(files: Iterable[Path]) -> str:
@@ -26,6 +56,10 @@ def digest(files: Iterable[Path]) -> str:
 class Lab:
     task: str
     data: Path
+
+    def __post_init__(self) -> None:
+        # Imports and missing data must not count against a program.
+        tasks.SCORERS[self.task](self.pool.program, 0, False, self.data)
 
     @property
     def pool(self) -> pool.Pool:
@@ -43,10 +77,8 @@ class Lab:
 
     def _score(self, program: str, seed: int, held_out: bool) -> float | str:
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), _cpu_limit():
                 loss = tasks.SCORERS[self.task](program, seed, held_out, self.data)
-        except OSError:
-            raise  # Missing data is no fault of the program's, and must not be remembered as one.
         except Exception as error:  # noqa: BLE001 - A broken edit can raise anything.
             return "".join(traceback.format_exception_only(error))
         return loss if math.isfinite(loss) else f"The loss is {loss}."
