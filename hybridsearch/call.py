@@ -28,7 +28,7 @@ from hybridsearch.objectives import confinement, scratch
 from hybridsearch.objectives.function_objective import FunctionObjective
 from hybridsearch.objectives.function_source import gather
 from hybridsearch.objectives.hardware import hardware
-from hybridsearch.objectives.protocol import Launcher, Objective
+from hybridsearch.objectives.protocol import Launcher, Objective, Task
 from hybridsearch.objectives.script import PathLike, Paths, Script, listed, positive
 from hybridsearch.objectives.script_objective import ScriptObjective
 from hybridsearch.opening import open_line
@@ -113,6 +113,8 @@ class Call:
     def _cluster(self, study: _Study) -> Cluster | None:
         if self.executor is None:
             return None
+        if isinstance(self.objective, Task):
+            raise InvalidInput("`executor` runs scripts and callables only.")
         if not importlib.util.find_spec("distributed"):
             raise InvalidInput("`executor` needs Dask: install hybridsearch's `cluster` extra.")
         from hybridsearch.objectives.cluster import Cluster
@@ -133,6 +135,8 @@ class Call:
         instructions: Instructions,
         launcher: Launcher | None,
     ) -> Objective:
+        if isinstance(self.objective, Task):
+            return self.objective.open(repo())
         if not isinstance(self.objective, Script):
             return FunctionObjective(
                 gather(self.objective, self.editable, self.gate, self.holdout),
@@ -161,7 +165,7 @@ class Call:
         limits, pruning = parse_limits(self.limits), self._pruning()
         root = self.objective.root if isinstance(self.objective, Script) else Path.cwd()
         instructions = Instructions(study.instructions, root)
-        remember("api_key", getattr(study.llm, "api_key", None))
+        remember("API_KEY", getattr(study.llm, "api_key", None))
         scratch.sweep(study.path)
         with contextlib.ExitStack() as on_error:
             if cluster := self._cluster(study):

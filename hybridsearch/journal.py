@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -27,17 +27,17 @@ class _Header(msgspec.Struct):
     format: int
 
 
-def _refuse_links(folder: Path) -> None:
-    """A study is written to and tidied, so a link in somebody else's could reach any file.
+def _refuse_links(folder: str, study: str) -> None:
+    """A study is read, written and tidied, so a link in somebody else's could reach any file.
 
     What trials make is left out: it is moved and removed, but never followed.
     """
-    for parent, folders, files in os.walk(folder):
-        for name in (*folders, *files):
-            if os.path.islink(path := f"{parent}/{name}"):  # noqa: PTH114 - There may be 100,000.
-                raise StudyUnavailable(f"{path} is a link, which a study may not hold. Remove it.")
-        if parent in (f"{folder}/cache", f"{folder}/outputs", f"{folder}/work"):
-            folders.clear()
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:  # A run may be tidying.
+        for entry in entries:
+            if entry.is_symlink():
+                raise StudyUnavailable(f"{entry.path} is a link, which a study may not hold.")
+            if entry.is_dir() and folder.removeprefix(study) not in ("/cache", "/outputs", "/work"):
+                _refuse_links(entry.path, study)
 
 
 class Journal:
@@ -69,10 +69,16 @@ class Journal:
             raise StudyUnavailable(f"There is no study in {self.path.parent}.")
         return self._state
 
+    def _inspect(self) -> None:
+        if not self._inspected:
+            _refuse_links(str(self.path.parent), str(self.path.parent))
+            self._inspected = True
+
     def _catch_up(self) -> None:
         with self.lock:
             if not self.path.is_file() or self.path.stat().st_size == self._offset:
                 return
+            self._inspect()
             with self.path.open("rb") as file:
                 file.seek(self._offset)
                 for line in file:
@@ -118,9 +124,7 @@ class Journal:
             return
         from filelock import FileLock, Timeout
 
-        if not self._inspected:
-            _refuse_links(self.path.parent)
-            self._inspected = True
+        self._inspect()
         lock = FileLock(self.path.with_name("lock"), timeout=0.5)
         try:
             lock.acquire()

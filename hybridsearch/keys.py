@@ -57,8 +57,10 @@ def dotenv_without_keys(data: bytes) -> bytes:
     return os.fsencode("".join(kept))
 
 
-def secret_pattern() -> re.Pattern[bytes]:
-    return re.compile(b"|".join(re.escape(os.fsencode(v)) for v, _ in _secrets()) or rb"\A(?!)")
+def key_pattern() -> re.Pattern[bytes]:
+    """Finds the value of an API key. A lesser secret may be a word that code has a use for."""
+    keys = [v for v, name in _secrets() if _KEY.fullmatch(name) or name.endswith("API_KEY")]
+    return re.compile(b"|".join(re.escape(os.fsencode(key)) for key in keys) or rb"\A(?!)")
 
 
 def redact_bytes(data: bytes) -> bytes:

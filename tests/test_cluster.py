@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -91,10 +92,30 @@ def test_a_script_with_edits_outputs_and_a_holdout(cluster, open_study, project,
     assert not planted.exists()
     assert (study.best_outputs / "out/value").read_text() == "5\n"
     assert "METRIC loss=19" in (study.path / "logs/0.log").read_text()
-    workers = {t.metrics["worker"] for t in study.trials if t.metrics}
-    assert workers == {process.pid for process in cluster.processes[1:3]}
     eventually(lambda: not cluster.leftovers())
     eventually(lambda: not list(cluster.folder.rglob("hybridsearch-*")))
+
+
+def test_workers_need_nothing_of_the_projects_folder(cluster, open_study, project):
+    project.write({"score.py": SCORER + WORKER, "final.py": SCORER})
+    study, task = open_study(), script(project, holdout=f"{PYTHON} final.py")
+
+    def vanish(study, trial):
+        shutil.rmtree(project.root, ignore_errors=True)
+        if len({t.metrics["worker"] for t in study.trials if t.metrics}) == 2:
+            study.stop()
+
+    study.optimize(task, 500, executor=cluster.client, callbacks=[vanish], patience=None)
+    assert (study.stop_reason, study.trials[-1].purpose) == ("user", "holdout")
+    assert {t.outcome for t in study.trials} == {"measured"}
+
+
+def test_a_call_with_nothing_left_but_the_holdout(cluster, open_study, project):
+    project.write({"final.py": SCORER})
+    study = open_study()
+    study.optimize(script(project, holdout="false final.py"), 3)
+    study.optimize(script(project, holdout=f"{PYTHON} final.py"), 0, executor=cluster.client)
+    assert study.trials[-1].value == study.best_value
 
 
 def test_a_callable_brings_its_modules_and_is_pruned(cluster, open_study, tmp_path, monkeypatch):

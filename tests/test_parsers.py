@@ -199,7 +199,7 @@ def test_any_output_reads_the_same_in_pieces(pieces, size):
 
 def test_a_metric_lines_step_is_named_or_counted():
     metrics = read(b"METRIC loss=3\nloss: 2\nMETRIC step=50 loss=1\nMETRIC loss=0 epoch=x\n")
-    assert (metrics.take_curve(), metrics.reports) == ([(0, 3), (1, 2), (50, 1), (3, 0)], 4)
+    assert (metrics.take_curve(), metrics.reports) == ([(0, 3), (1, 2), (50, 1), (51, 0)], 4)
 
 
 @given(

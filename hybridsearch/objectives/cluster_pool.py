@@ -70,10 +70,16 @@ class Pool:
         with self._changed:
             return sum(worker.slots for worker in self._workers.values() if worker.fit)
 
+    @property
+    def _hopeful(self) -> bool:
+        """Whether a worker is there, or may be, that has not been refused."""
+        refused = [worker.fault for worker in self._workers.values()]
+        return not (self.deserted or (refused and all(refused)))
+
     def take(self) -> tuple[Worker, int] | None:
         """A free slot on the least busy worker. None where no worker is left to wait for."""
         with self._changed:
-            while self.slots and not self.closed:
+            while not self.closed and (self.slots or self._hopeful):
                 free = [w for w in self._workers.values() if w.fit and len(w.busy) < w.slots]
                 if free:
                     worker = min(free, key=lambda worker: len(worker.busy))

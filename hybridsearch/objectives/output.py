@@ -37,6 +37,7 @@ class Metrics:
         self._found: dict[str, tuple[str, str]] = {}
         #: How many lines gave the chosen metric.
         self.reports = 0
+        self._step = -1
         self._curve: list[tuple[int, float]] = []
 
     def feed(self, chunk: bytes) -> None:
@@ -54,9 +55,9 @@ class Metrics:
                         self._found[name] = text.strip(), line
 
     def _extend_curve(self, settings: dict[str, str]) -> None:
-        """A value's step is the `step` or `epoch` on its line, or else its position."""
+        """A value's step is the `step` or `epoch` on its line, or else one more than the last."""
         named = settings.get("step", settings.get("epoch", "")).strip()
-        step = int(named) if _STEP.fullmatch(named) else self.reports
+        step = self._step = int(named) if _STEP.fullmatch(named) else self._step + 1
         self.reports += 1
         if self.reports <= MAX_STEPS:
             text = settings[self.chosen].strip()

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Set
 from functools import cache, cached_property
 from pathlib import Path
 
-from hybridsearch.keys import secret_pattern
+from hybridsearch.keys import key_pattern
 from hybridsearch.objectives.project import Project, files_below, is_secret
 
 #: Larger data is known by its size and its time of change.
@@ -77,13 +77,13 @@ class ProjectTerms:
         self.marked: set[str] = set()
         #: Files that hold the value of a key, under a name that does not say so.
         self.keyed: list[str] = []
-        secrets = secret_pattern()
+        keys = key_pattern()
         streams = _own_streams()
         self.streams = [p for p, s in project.files.items() if (s.st_dev, s.st_ino) in streams]
         for path in project.files:
             file = project.root / path
             data = file.read_bytes()
-            if secrets.search(data) and not is_secret(path):
+            if keys.search(data) and not is_secret(path):
                 self.keyed.append(path)
             imports = set(map(bytes.decode, _IMPORT.findall(data))) if file.suffix == ".py" else ()
             driver = "hybridsearch" in imports and _DRIVER.search(data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 from msgspec import Struct
 
 from hybridsearch.events import Code
-from hybridsearch.repo import Files
+from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Params, Space
 from hybridsearch.trial import Judge, Proposal
 
@@ -138,6 +139,13 @@ class Objective(Protocol):
 
     def close(self) -> None:
         """End every run that is under way. Called from another thread than `run`."""
+
+
+class Task(ABC):
+    """What `Study.optimize` takes besides a callable or a script: one with its own objective."""
+
+    @abstractmethod
+    def open(self, repo: Repo) -> Objective: ...
 
 
 def log_path(study: Path, number: int) -> Path:
