@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 from benchmarks import overhead
-from benchmarks.search import catalogue, comparison
+from benchmarks.search import catalogue, comparison, stopping
 from benchmarks.search.curve import Curve, Method, Run
+from benchmarks.search.methods.auto import AUTO
 from benchmarks.search.methods.peers import PEERS
+from benchmarks.search.methods.slots import Slots
 from benchmarks.search.problem import Choice, Number, Outcome, Params, Problem
 from benchmarks.search.replay.model import fit
 from benchmarks.search.replay.records import read_records
@@ -129,6 +131,39 @@ def test_speedup_is_measured_against_the_best_peer() -> None:
     assert comparison.speedup(poor, [good]).value == 0.5
     assert comparison.clearly_behind(poor, good)
     assert not comparison.clearly_behind(good, good)
+
+
+def test_one_simulated_slot_does_what_a_real_study_does() -> None:
+    problem = replace(catalogue.load("schaffer-5", Path()), budget=20)
+    real, simulated = Run(problem, 1), Run(problem, 1)
+    AUTO.search(real)
+    Slots(1).search(simulated)
+    assert simulated.curve == real.curve
+
+
+def test_simulated_slots_stay_full_and_try_different_points() -> None:
+    seen: list[Params] = []
+    problem = catalogue.load("rosenbrock-8", Path())
+
+    def evaluate(params: Params, seed: int) -> Outcome:
+        seen.append(params)
+        return problem.evaluate(params, seed)
+
+    run = Run(replace(problem, budget=4, evaluate=evaluate), 0)
+    Slots(8).search(run)
+    # The baseline runs alone, and its repeat is the only point that comes twice.
+    assert run.curve.spent == [1, *[2] * 8, *[3] * 8, 4]
+    assert len({str(params) for params in seen[:9]}) == 8
+
+
+def test_the_plateau_stop_is_scored_against_the_same_search_carried_on() -> None:
+    flat = Problem("flat", (Number("x", 0, 1),), 60, lambda p, s: Outcome(1.0), lambda p: 1.0)
+    stopped, unstopped = Run(flat, 0), Run(flat, 0)
+    AUTO.search(stopped)
+    stopping.UNSTOPPED.search(unstopped)
+    assert unstopped.curve.stopped_after == len(stopped.curve.spent) < len(unstopped.curve.spent)
+    early, never = Curve([], [], [9, 5, 5, 1], stopped_after=2), Curve([], [], [9, 9, 9, 5])
+    assert stopping.saved_and_kept([early, never]) == pytest.approx((2 / 8, 8 / 12))
 
 
 def test_curves_are_cached_by_method_and_seed(

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.search import catalogue, tables
+from benchmarks.search import catalogue, parallel, stopping, tables
 from benchmarks.search.methods import peers
 from benchmarks.search.methods.auto import AUTO
 from benchmarks.search.paper import reproduction
@@ -68,6 +68,14 @@ def _compare(args: argparse.Namespace) -> str:
     return "\n\n".join(parts)
 
 
+def _parallel(args: argparse.Namespace) -> str:
+    return parallel.sooner(args.data, args.seeds, args.workers)
+
+
+def _plateau(args: argparse.Namespace) -> str:
+    return stopping.savings(args.problems, args.data, args.seeds, args.workers)
+
+
 def _count(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
@@ -89,6 +97,8 @@ def _parser() -> argparse.ArgumentParser:
         ("variants", _variants, "compare ways of setting up each peer"),
         ("peers", _peers, "run the peers and cache their curves"),
         ("compare", _compare, "measure auto against the peers"),
+        ("parallel", _parallel, "measure eight slots against one, on a simulated clock"),
+        ("plateau", _plateau, "measure what the plateau stop saves and keeps"),
     ):
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(command=command)
@@ -96,13 +106,15 @@ def _parser() -> argparse.ArgumentParser:
         add("--data", type=Path, default=Path("../shared/data/h200-trials"), help="the real runs")
         if name != "validate":
             add("--workers", type=_count, default=os.cpu_count() or 1, help="processes to use")
-        if name in ("paper", "peers", "compare"):
-            whose = "auto's seeds" if name == "compare" else "the most seeds for each method"
-            add("--seeds", type=_count, default=peers.SEEDS, help=whose)
-        if name in ("peers", "compare"):
+        if name not in ("validate", "variants"):
+            whose = "the most seeds for each method" if name in ("paper", "peers") else "for auto"
+            add("--seeds", type=_count, default=3 if name == "plateau" else peers.SEEDS, help=whose)
+        if name in ("peers", "compare", "plateau"):
             names = ", ".join([REPLAY, "suite", *catalogue.TUNING])
-            add("--problems", nargs="+", metavar="NAME", help=f"all by default; any of {names}")
+            chosen = ["suite"] if name == "plateau" else [REPLAY, "suite"]
+            add("--problems", nargs="+", default=chosen, metavar="NAME", help=f"any of {names}")
             add("--final", action="store_true", help="include the held-out problems")
+        if name in ("peers", "compare"):
             add("--cached", action="store_true", help="run no peer: use the curves there are")
         if name == "compare":
             add("--share", type=_share, default=1.0, help="give auto this share of each budget")

@@ -15,7 +15,8 @@ from benchmarks.search.problem import Problem, is_active
 # Where the budget is time, the callback ends the run, and this only bounds a run of failures.
 MOST_TRIALS = 5000
 # What decides which points run and which is picked. Other edits keep the cached curves.
-DECIDING = "contests evidence plateau policy records search space state trial trial_events"
+DECIDING = """contests drift evidence pacing pairing plateau policy records search space state tally
+trial trial_events verdicts"""
 
 
 @dataclass(frozen=True)
