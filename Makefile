@@ -7,7 +7,7 @@ SHARED ?= ../shared/data
 DATA ?= $(SHARED)/h200-trials
 
 .PHONY: demo test lint browser notebooks check-install bench bench-demo bench-evidence bench-hybrid \
-	bench-overnight bench-reading bench-train bench-train-smoke
+	bench-features bench-overnight bench-reading bench-train bench-train-smoke
 
 demo: $(VENV)/.local
 	$(BIN)/hybridsearch demo
@@ -50,6 +50,9 @@ bench-hybrid: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.hybrid compare --final --data $(SHARED)
 	$(BIN)/python -m benchmarks.hybrid local --tasks reviews tabular compressor --data $(SHARED)
 
+bench-features: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.features --data $(SHARED)/review-snippets
+
 bench-overnight: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.overnight
 
@@ -77,5 +80,5 @@ $(VENV)/.local: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q "$(TORCH)" -e ".[local,cluster,bench,dev]"
+	$(BIN)/python -m pip install -q "$(TORCH)" -e ".[local,cluster,typesafe,bench,dev]"
 	touch $@ $(VENV)/.local

@@ -67,6 +67,9 @@ def challenger(line: Line, rules: Rules) -> Point | None:
     reaches_target = rules.target is not None and point.loss <= rules.target * line.sign
     if not sd or reaches_target or point.runs[0].proposer == "control":
         return point
+    # Siblings are measured against the parameters that they started from.
+    if any(node.frozen for node in line.open) or (rules.slots == 1 and line.open):
+        return None
     # While records fall quickly, most would be outdated by the time they were confirmed.
     # Until a first win, each contest is also a chance for mere noise to pass as a gain.
     longest = 14 if len(line.wins) > 1 else 20

@@ -18,8 +18,8 @@ Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "drift", "sab
 Outcome: TypeAlias = Literal[
     "measured", "infeasible", "rejected", "broken", "pruned", "interrupted"
 ]
-#: How a discarded edit did against its parent. One that was ahead lost to a sibling.
-Standing: TypeAlias = Literal["level", "behind", "ahead"]
+#: How a discarded edit did against its parent. One that was ahead lost to a better point.
+Standing: TypeAlias = Literal["level", "tied", "behind", "ahead"]
 StopReason: TypeAlias = Literal[
     "trials", "timeout", "target", "cost", "plateau", "regressions", "failures", "invalid",
     "review", "user",

@@ -31,8 +31,9 @@ def share(line: Line) -> float:
     editing, tuning = (side.gain / max(side.cost, 1.0) for side in (line.editing, line.tuning))
     # Either side may yet gain something, the LLM the less the more of its bushes have failed.
     unit = max(noise(line.best.node).sd, 0.005 * (line.baseline.loss - line.best.loss)) or 1.0
-    editing, tuning = editing + unit / (1 + retries.fruitless(line)), tuning + unit / 4
-    winning = any(bush.won for bush in line.bushes[-4:])
+    fruitless = retries.fruitless(line)
+    editing, tuning = editing + unit / (1 + fruitless), tuning + unit / 8
+    winning = fruitless < min(len(line.bushes), 5)
     return min(max(editing / (editing + tuning), LEAST_SHARE), MOST_SHARE if winning else HOPEFUL)
 
 

@@ -146,7 +146,7 @@ def _plan(state: State, rules: Rules) -> Iterator[Decision]:
         # Children start from the best parameters, so a clear record is confirmed first.
         leader = best.node.leader
         gain, sd = contests.lead(line, rules)
-        if leader and gain > 3 * sd:
+        if leader and gain > 2 * sd:
             yield contests.confirmation(leader, best)
         else:
             yield pacing.bush(line, rules)

@@ -85,9 +85,10 @@ def _retune_order(node: Node) -> tuple[bool, bool, float]:
 def _close(node: Node, rules: Rules) -> NodeClosed:
     assert node.base
     best, top = node.line.best, node.top
-    if node.parent is not best.node and verdicts.promising(top, node.base, rules.min_gain):
-        text = f"Ahead of its parent, but not of node {best.node.number}: "
-        return NodeClosed(node.number, text + conclusions.comparison(top, node.base), "ahead")
+    first = node.points[0]
+    if node.base is not best and verdicts.promising(first, node.base, rules.min_gain):
+        text = f"Ahead of its parent, but not of the new best: {conclusions.comparison(first, node.base)}"
+        return NodeClosed(node.number, text, "ahead")
     untuned = len(node.points) == 1 and contests.retuning(node, node.base)
     if verdicts.behind(top, node.base):
         text = f"Worse: {conclusions.comparison(top, node.base)}"
@@ -95,6 +96,7 @@ def _close(node: Node, rules: Rules) -> NodeClosed:
     other = best if node.parent is best.node else node.base
     paid = 0 < other.loss - top.loss - rules.min_gain <= verdicts.toll(node, other)
     verdict = "Too small a gain for so long a diff" if paid else "No confirmed gain"
-    return NodeClosed(
-        node.number, f"{verdict}: {conclusions.comparison(top, other)}", "level", untuned
-    )
+    text = f"{verdict}: {conclusions.comparison(top, other)}"
+    # A tie on a shared seed is known to do nothing alone, where a small difference may be a gain.
+    tied = pairing.gains(first, node.base, fresh=False) == [0] or first.loss == node.base.loss
+    return NodeClosed(node.number, text, "tied" if tied else "level", untuned)

@@ -18,7 +18,7 @@ def fruitless(line: Line) -> int:
 
 
 def ideas_failing(line: Line) -> bool:
-    return line.empty_steps_in_a_row > 0 or fruitless(line) > 2
+    return line.empty_steps_in_a_row > 0 or fruitless(line) > 4
 
 
 def _discarded(line: Line) -> list[Node]:
@@ -42,13 +42,13 @@ def _elsewhere(line: Line) -> list[Node]:
     return [
         node
         for node in _discarded(line)
-        if node.parent is not best or node.near_miss
+        if node.parent is not best or node.near_miss or node.result == "ahead"
         if (best.number, (node.number,)) not in line.retried
     ]
 
 
 def outrun(line: Line) -> list[Sources]:
-    """Edits that were ahead of their parent, and lost only to a better one."""
+    """Edits that were ahead of their parent, and lost only to a better point."""
     return [(node.number,) for node in _elsewhere(line) if node.result == "ahead"]
 
 
@@ -57,7 +57,8 @@ def long_shots(line: Line) -> list[Sources]:
     best = line.best.node
     nodes = sorted(_elsewhere(line), key=lambda node: (_retries(node), not node.near_miss))
     again: list[Sources] = [(n.number,) for n in nodes if _retries(n) < MAX_RETRIES]
-    here = [node for node in _discarded(line) if node.parent is best]
+    # Neither gains alone, so both are needed. Else an idle edit could ride in on a small gain.
+    here = [n for n in _discarded(line) if n.parent is best and n.result in ("tied", "behind")]
     pair = tuple(sorted(node.number for node in here[:2]))
     combined = any(parent == best.number and len(s) > 1 for parent, s in line.retried)
     return again + [pair] * (len(pair) == 2 and not combined)

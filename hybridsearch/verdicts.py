@@ -14,7 +14,8 @@ Verdict = Literal["win", "lose", "repeat it", "repeat the best"]
 
 MAX_EDIT_REPEATS = 6
 MAX_POINT_REPEATS = 4
-EDIT_WIN = 0.993
+#: An edit that has had its chance is held to more, or retries would let idle ones through.
+EDIT_WIN, SECOND_CHANCE_WIN = 0.995, 0.999
 #: The confidence that a point beats its node's first best. A hundred trials of flat noise give a
 #: dozen chances at a first win, and together they should succeed in under 5% of studies.
 #: Where the parameters plainly matter, few challengers are the best's equal, and less will do.
@@ -105,7 +106,8 @@ def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
     if point.node.author == "user":
         return "win" if gain >= -2 * error - rounding(best) else "lose"
     bar = _bar(point, best, min_gain)
-    if _proven(point, best, bar, EDIT_WIN):
+    again = any(source.result == "level" for source in point.node.sources)
+    if _proven(point, best, bar, SECOND_CHANCE_WIN if again else EDIT_WIN):
         return "win"
     if _unpaired(point, best):
         return "repeat the best"

@@ -185,6 +185,8 @@ class Advisor:
         try:
             if isinstance(self._model, AgentDriver):
                 return self._model.step(self._meter, plan.step)
+            if isinstance(self._objective, dialogue.Conversant):
+                return self._objective.converse(self._model, self._meter, plan.step)
             converse = small_dialogue.converse if self._model.small else dialogue.converse
             return converse(self._model, self._meter, plan.step)
         except Outage as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 from hybridsearch import versions
 from hybridsearch.advisor import claims, prompts
@@ -44,6 +45,13 @@ class Advice:
     note: str = ""
     #: The model's own doubt that its edit does what it said.
     doubt: str = ""
+
+
+@runtime_checkable
+class Conversant(Protocol):
+    """An objective whose files are not code, and which asks a model for edits in its own way."""
+
+    def converse(self, chat: Chat, meter: Meter, step: Step) -> Advice: ...
 
 
 def room(chat: Chat) -> int | None:
