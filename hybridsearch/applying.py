@@ -107,6 +107,9 @@ def apply_to_branch(repo: Repo, line: Line, root: Path, branch: str) -> int:
     """Commit the wins to a new branch, leaving the index and the working tree alone."""
     git = git_python()
     project = git.Git(root)
+    # The project may have come with the study, so nothing that its repository names may run.
+    project.set_persistent_git_options(c=[f"core.hooksPath={os.devnull}", "core.fsmonitor=false"])
+    project.update_environment(GIT_NO_LAZY_FETCH="1")
     try:
         project.check_ref_format("--branch", branch)
         head = first = _starting_commit(project, repo, line)
@@ -120,7 +123,7 @@ def apply_to_branch(repo: Repo, line: Line, root: Path, branch: str) -> int:
                 if tree != project.rev_parse(f"{head}^{{tree}}"):
                     head = project.commit_tree("--no-gpg-sign", "-p", head, "-m", message, tree)
         # The empty old value makes git refuse a branch that exists.
-        project(c=f"core.hooksPath={os.devnull}").update_ref(f"refs/heads/{branch}", head, "")
+        project.update_ref(f"refs/heads/{branch}", head, "")
     except git.GitCommandError as error:
         reason = one_line(str(error.stderr).partition("fatal:")[2].rstrip("'"), 200)
         raise InvalidInput(
@@ -159,12 +162,27 @@ def _identity(project: Any) -> dict[str, str]:
     return {f"GIT_{who}_{k}": v for who in ("AUTHOR", "COMMITTER") for k, v in values.items()}
 
 
+def _refuse_own_filter(project: Any, path: str) -> None:
+    """Leaving the filter out would be no better: it may be what encrypts the file."""
+    name = project.check_attr("-z", "filter", "--", path).split("\0")[2]
+    for kind in ("clean", "process"):
+        where = project.config(
+            "--show-scope", "--get", f"filter.{name}.{kind}", with_exceptions=False
+        )
+        if where.startswith(("local", "worktree")):
+            raise InvalidInput(
+                f"The repository's own filter {name!r} would run on {path}. Use `apply` without "
+                "--branch, and commit the files yourself."
+            )
+
+
 def _stage(project: Any, files: Mapping[str, str | None], blob: Path) -> None:
     prefix = project.rev_parse("--show-prefix")
     for path, text in files.items():
         if text is None:
             project.update_index("--force-remove", "--", path)
             continue
+        _refuse_own_filter(project, path)
         blob.write_bytes(text.encode())
         mode = project.ls_files("--stage", "--", f":(literal){path}")[:6] or f"{FILE:o}"
         name = project.hash_object("-w", "--path", path, str(blob))

@@ -72,6 +72,12 @@ def apply(arguments: Namespace) -> None:
     line, repo = measured_code(Journal(folder).state), Repo(folder)
     if line.root is None:
         raise InvalidInput("This study edited functions. Their source is in study.best_functions.")
+    # Somebody else's journal could name any folder on this machine.
+    if not (root or repo.native or Path(line.root) == Path.cwd()):
+        raise InvalidInput(
+            f"This study was made elsewhere, and would write to {line.root!r}. If that is your "
+            "project, run `apply` from that folder. Otherwise see `hybridsearch diff`."
+        )
     root = root or Path(line.root)
     if arguments.branch:
         commits = applying.apply_to_branch(repo, line, root, arguments.branch)
