@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import math
 import random
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hybridsearch import events as ev
 from hybridsearch import optimizers, policy, trial_events
@@ -17,6 +18,8 @@ from hybridsearch.objectives.protocol import Result
 from hybridsearch.records import Node
 from hybridsearch.search import Search
 from hybridsearch.state import State
+
+STUDIES = 500
 
 Draw = Callable[[random.Random], float]
 
@@ -90,35 +93,43 @@ def _origins(node: Node) -> set[int]:
     return {n for source in node.sources for n in _origins(source)} or {node.number}
 
 
-def measure(noise: Noise, gains: list[float], studies: int, worth: float) -> tuple[int, int, float]:
-    """Of the edits with this `worth`: how many, how many were promoted, and the runs for an edit.
+@dataclass
+class Tally:
+    """A promotion after a retry counts, and so does every run but the baseline's first three."""
 
-    A promotion after a retry counts, and so does every run but the baseline's first three.
-    """
-    count = promoted = runs = 0
+    edits: Counter[float] = field(default_factory=Counter)
+    promoted: Counter[float] = field(default_factory=Counter)
+    runs: int = 0
+    studies_with_a_win: int = 0
+
+    def share(self, worth: float) -> str:
+        return f"{self.promoted[worth] / self.edits[worth]:.2%}"
+
+
+def measure(noise: Noise, gains: list[float], studies: int) -> Tally:
+    tally = Tally()
     for seed in range(studies):
         order = random.Random(seed).sample(gains, len(gains))
         state = study(noise, order, seed)
         ideas = [node for node in state.nodes[1:] if not node.sources]
         kept = {number for node in state.nodes if node.promoted for number in _origins(node)}
-        chosen = [node for node, gain in zip(ideas, order[::-1], strict=True) if gain == worth]
-        count += len(chosen)
-        promoted += sum(node.number in kept for node in chosen)
-        runs += sum(trial.purpose != "baseline" for trial in state.trials)
-    return count, promoted, runs / (studies * len(gains))
+        for node, gain in zip(ideas, order[::-1], strict=True):
+            tally.edits[gain] += 1
+            tally.promoted[gain] += node.number in kept
+        tally.runs += sum(trial.purpose != "baseline" for trial in state.trials)
+        tally.studies_with_a_win += bool(kept)
+    return tally
 
 
 def main() -> None:
-    head = ["Noise", "No effect", "Runs for each", "No effect, among real ones", "3 sd", "1 sd"]
+    head = ["Noise", "Idle", "Runs for each", "Studies with a false win"]
+    head += ["Mixed: idle", "Mixed: 3 sd", "Mixed: 1 sd"]
     print(f"| {' | '.join(head)} |\n{'|---' * len(head)}|")
     for name, noise in NOISES.items():
-        count, promoted, runs = measure(noise, [0.0] * 30, 200, 0.0)
-        cells = [name, f"{promoted / count:.2%} of {count:,}", f"{runs:.2f}"]
-        for worth in (3.0, 1.0):
-            count, promoted, _ = measure(noise, [worth] * 2 + [0.0] * 8, 500, worth)
-            cells.append(f"{promoted / count:.1%} of {count:,}")
-        count, promoted, _ = measure(noise, [3.0, 1.0] + [0.0] * 8, 500, 0.0)
-        cells.insert(3, f"{promoted / count:.2%} of {count:,}")
+        idle = measure(noise, [0.0] * 30, STUDIES)
+        mixed = measure(noise, [3.0, 3.0, 1.0, 1.0] + [0.0] * 16, STUDIES)
+        cells = [name, idle.share(0), f"{idle.runs / idle.edits[0]:.2f}"]
+        cells += [f"{idle.studies_with_a_win / STUDIES:.1%}", *map(mixed.share, (0, 3, 1))]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

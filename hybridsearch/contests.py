@@ -152,10 +152,10 @@ def retuning(node: Node, best: Point) -> bool:
 
 
 def _reach(parent: Node, best: Point) -> float:
-    """How much worse than the best a merely mistuned run is: tuning can make up that much."""
+    """How much tuning may make up: twice what a badly mistuned run is behind the best."""
     line = parent.line
     losses = sorted(line.losses(line.baseline.node.trials[:25] + parent.trials[:25]))
-    return max(losses[3 * len(losses) // 4], line.baseline.loss) - best.loss
+    return 2 * (max(losses[9 * len(losses) // 10], line.baseline.loss) - best.loss)
 
 
 def touches_parameters(node: Node) -> bool:

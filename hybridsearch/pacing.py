@@ -45,7 +45,7 @@ def bush(line: Line, rules: Rules, ideas: int = BUSH, *, stalled: bool = False) 
     if again := retries.outrun(line):
         return BushBegun(parent, 0, tuple(again[:BUSH]))
     # Long shots wait until new ideas fail, and fill the bush when there are none.
-    room = BUSH if line.empty_steps_in_a_row else int(retries.ideas_failing(line))
+    room = BUSH if line.empty_steps_in_a_row else int(retries.failing(line))
     again = retries.long_shots(line)[:room]
     return BushBegun(
         parent, max(min(ideas, BUSH - len(again)), 1), tuple(again), stalled or fruitless

@@ -26,7 +26,7 @@ def race(state: State, rules: Rules, *, complete: bool) -> Iterator[Decision]:
                 yield _answer(node, rules)
         elif point := _contender(node, rules):
             contenders.append(point)
-        elif _near_miss(node):
+        elif _near_miss(node, decided=complete):
             near_misses.append(node)
         elif node.number not in busy:
             yield _close(node, rules)
@@ -65,7 +65,7 @@ def _front(contenders: list[Point], best: Point) -> Point:
     return min(equals, key=lambda point: (verdicts.size(point.node), -leads[point][0]))
 
 
-def _near_miss(node: Node) -> bool:
+def _near_miss(node: Node, *, decided: bool) -> bool:
     line = node.line
     in_bush = line.bush is not None and node in line.bush.nodes
     if not (in_bush or node.parent is line.best.node) or not contests.retuning(node, line.best):
@@ -73,7 +73,7 @@ def _near_miss(node: Node) -> bool:
     # A new idea costs one run and a retune several, so the retune waits while ideas are winning.
     begun = sum(trial.repeats is None for trial in node.trials) > 1
     second_chance = any(source.near_miss for source in node.sources)
-    return begun or second_chance or node.author == "user" or retries.ideas_failing(line)
+    return not decided or begun or second_chance or node.author == "user" or retries.failing(line)
 
 
 def _retune_order(node: Node) -> tuple[bool, bool, float]:
@@ -87,8 +87,8 @@ def _close(node: Node, rules: Rules) -> NodeClosed:
     best, top = node.line.best, node.top
     first = node.points[0]
     if node.base is not best and verdicts.promising(first, node.base, rules.min_gain):
-        text = f"Ahead of its parent, but not of the new best: {conclusions.comparison(first, node.base)}"
-        return NodeClosed(node.number, text, "ahead")
+        figures = conclusions.comparison(first, node.base)
+        return NodeClosed(node.number, f"Ahead of its parent, but overtaken: {figures}", "ahead")
     untuned = len(node.points) == 1 and contests.retuning(node, node.base)
     if verdicts.behind(top, node.base):
         text = f"Worse: {conclusions.comparison(top, node.base)}"

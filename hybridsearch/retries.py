@@ -17,7 +17,8 @@ def fruitless(line: Line) -> int:
     return sum(1 for _ in itertools.takewhile(lambda bush: not bush.won, reversed(line.bushes)))
 
 
-def ideas_failing(line: Line) -> bool:
+def failing(line: Line) -> bool:
+    """Whether new ideas have run dry, or keep losing."""
     return line.empty_steps_in_a_row > 0 or fruitless(line) > 4
 
 

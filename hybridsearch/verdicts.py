@@ -14,8 +14,8 @@ Verdict = Literal["win", "lose", "repeat it", "repeat the best"]
 
 MAX_EDIT_REPEATS = 6
 MAX_POINT_REPEATS = 4
-#: An edit that has had its chance is held to more, or retries would let idle ones through.
-EDIT_WIN, SECOND_CHANCE_WIN = 0.995, 0.999
+#: The chance that one look at an idle edit promotes it, while few have failed.
+EDIT_RISK = 0.005
 #: The confidence that a point beats its node's first best. A hundred trials of flat noise give a
 #: dozen chances at a first win, and together they should succeed in under 5% of studies.
 #: Where the parameters plainly matter, few challengers are the best's equal, and less will do.
@@ -65,12 +65,15 @@ def _estimates(point: Point, other: Point) -> list[tuple[float, float, int]]:
     """The gain on fresh runs with its error and degrees of freedom: by means, and pair by pair."""
     found = [(other.loss - point.loss, _error(point, other), noise(point.node).dof)]
     fresh, every = (pairing.gains(point, other, fresh=only) for only in (True, False))
-    if fresh and len(every) > 1:
+    # Where seeds share little, pairs add nothing but a second chance for noise to pass.
+    if fresh and len(every) > 1 and pairing.shared_noise(point) > 0.5:
         gain, own, dof = statistics.fmean(fresh), math.sqrt(variance(every)), len(every) - 1
         pooled, root = pairing.paired_noise(point), math.sqrt(len(fresh))
         # An edit may undo what seeds have in common, so its own spread is the least that counts.
         found.append((gain, max(own, pooled.sd) / root, min(pooled.dof, 3 * dof)))
-        if dof > 1:  # A coarse metric's pairs can agree by chance, hence the floor.
+        if (
+            dof > 1 and pooled.dof > 2
+        ):  # A coarse metric's pairs can agree by chance, hence the floor.
             found.append((gain, max(own, pooled.sd / 4) / root, dof))
     return found
 
@@ -95,6 +98,15 @@ def _once_more(point: Point, best: Point, most: int) -> Verdict:
     return "repeat the best" if best.node.noisy and fewer else "repeat it"
 
 
+def _risk(node: Node) -> float:
+    """Each failure since the last win makes the next edit likelier to be idle too."""
+    nodes = node.line.nodes
+    last_win = max(other.number for other in nodes if other.promoted or not other.parent)
+    failed = sum(last_win < other.number < node.number for other in nodes)
+    again = any(source.result == "level" for source in node.sources)
+    return EDIT_RISK / min(1 + failed / 3, 10) / (5 if again else 1)
+
+
 def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
     """A sequential test. A person's own change only has to be no worse."""
     if point.failures:
@@ -106,8 +118,7 @@ def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
     if point.node.author == "user":
         return "win" if gain >= -2 * error - rounding(best) else "lose"
     bar = _bar(point, best, min_gain)
-    again = any(source.result == "level" for source in point.node.sources)
-    if _proven(point, best, bar, SECOND_CHANCE_WIN if again else EDIT_WIN):
+    if _proven(point, best, bar, 1 - _risk(point.node)):
         return "win"
     if _unpaired(point, best):
         return "repeat the best"

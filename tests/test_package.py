@@ -21,7 +21,8 @@ LAYERS = [
     "contract limits optimizers search trial",
     "keys journal repo objectives versions advisor pruning trial_events opening",
     "crowding loop asking approving",
-    "features report visualization applying interop starting call study config demo cli __init__ __main__",
+    "features report visualization applying interop starting call study config demo cli "
+    "__init__ __main__",
 ]
 
 

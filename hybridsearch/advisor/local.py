@@ -17,26 +17,31 @@ from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.runner import Cancelled
 
 
+def quickest_dtype() -> Any:
+    """Without native support, bfloat16 reads a prompt many times slower than float32."""
+    import torch
+
+    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
 @lru_cache(maxsize=1)
 def _load(name: str) -> tuple[Any, Any]:
-    import torch
     import transformers
 
     transformers.logging.set_verbosity_error()
-    # Without native support, bfloat16 reads a prompt many times slower than float32.
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     if not tokenizer.chat_template:
         raise ValueError("it is not a chat model")
     # It stays on the CPU, because a GPU's memory and time belong to the trials.
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        name, dtype=torch.bfloat16 if native else torch.float32, use_safetensors=True
+        name, dtype=quickest_dtype(), use_safetensors=True
     )
     return tokenizer, model.eval()
 
 
 @contextmanager
-def _idle_cores() -> Iterator[None]:
+def idle_cores() -> Iterator[None]:
     """Threads wait for each other at every layer, so one on a busy core slows all tenfold."""
     import torch
 
@@ -92,7 +97,7 @@ class Local:
             else {"do_sample": True, "temperature": 0.7, "top_p": 0.9}
         )
         limit = min(query.max_tokens, room)
-        with _idle_cores(), torch.random.fork_rng(devices=[]), torch.inference_mode():
+        with idle_cores(), torch.random.fork_rng(devices=[]), torch.inference_mode():
             torch.default_generator.manual_seed(query.seed)
             tokens = model.generate(
                 **inputs, max_new_tokens=limit, stopping_criteria=[finished], **decoding

@@ -69,7 +69,8 @@ def _idea(chat: Chat, meter: Meter, step: Step) -> str:
     # An idea costs a fraction of a rewrite, so a stale one is drawn again.
     for attempt in range(IDEAS):
         idea = meter.ask(chat, "hypothesis", replace(query, seed=step.seed + attempt)).text.strip()
-        if not (_ABOUT_TUNING.search(idea) or _is_stale(idea, step)):
+        # One that ends in a colon only announces code, and names no change.
+        if not (_ABOUT_TUNING.search(idea) or idea.endswith(":") or _is_stale(idea, step)):
             break
     return idea
 
