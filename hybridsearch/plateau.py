@@ -17,9 +17,9 @@ def threshold(line: Line, min_gain: float) -> float:
     """The gain that counts as progress."""
     best = line.best.loss
     total = max(line.baseline.loss - best, 0.0)
-    # A metric that falls towards zero is still improving while it halves, however small that is
-    # beside the gain so far.
-    relative = max(0.005 * min(total, abs(best)), 1e-7 * total)
+    # A metric that falls towards zero is still improving while it sheds a good part of itself,
+    # however small that is beside the gain so far.
+    relative = max(min(0.005 * total, 0.05 * abs(best)), 1e-7 * total)
     return max(min_gain, noise(line.best.node).sd, relative)
 
 

@@ -6,9 +6,11 @@ import statistics
 import numpy as np
 import optuna
 import pytest
+from scipy.spatial.distance import pdist
 
 import hybridsearch as hs
 from hybridsearch import optimizers
+from hybridsearch.optimizers.cube import Cube
 from hybridsearch.optimizers.protocol import Observation, Request
 from hybridsearch.space import complete, fits
 
@@ -120,6 +122,29 @@ def test_auto_and_cma_start_at_the_users_values():
     for name in ("auto", "cma"):
         optimizer = make(name, PLANE, {"x": 0.9, "y": 0.2})
         assert optimizer.belief().centre == pytest.approx({"x": 0.9, "y": 0.2})
+
+
+def test_a_wide_linear_range_gives_its_low_end_more_room_and_keeps_every_value():
+    space = {"k": hs.Int(1, 90), "rate": hs.Float(1e-4, 0.1), "share": hs.Float(0, 1)}
+    cube = Cube(space, bend=True)
+    middle = cube.decode(np.full(3, 0.5))
+    assert (middle["k"], middle["share"]) == (23, 0.5)
+    assert middle["rate"] == pytest.approx(0.024, abs=0.001)
+    assert cube.decode(np.zeros(3)) == {"k": 1, "rate": 1e-4, "share": 0}
+    assert cube.decode(np.ones(3)) == {"k": 90, "rate": 0.1, "share": 1}
+    points = np.array([cube.encode(middle | {"k": k}) for k in range(1, 91)])
+    assert [cube.decode(point)["k"] for point in points] == list(range(1, 91))
+    assert (cube.snap(points) == points).all()
+
+
+def test_auto_spreads_the_points_that_run_at_once():
+    optimizer, pending = make("auto", PLANE), []
+    drive(optimizer, lambda p: math.sin(9 * p["x"]) + math.cos(7 * p["y"]), 8)
+    for _ in range(8):
+        pending.append(optimizer.ask(Request(0, tuple(pending))))
+    distances = pdist([list(params.values()) for params in pending])
+    assert distances.min() > 0.002  # One seed throughout, so only `pending` keeps them apart.
+    assert np.median(distances) > 0.2
 
 
 def test_auto_beats_random_by_far(open_study):

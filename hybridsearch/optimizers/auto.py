@@ -17,7 +17,7 @@ from hybridsearch.optimizers.surrogate import Surrogate
 from hybridsearch.space import Params, Space
 
 #: Different points that must be measured before there is anything to model.
-OPENING = 3
+OPENING = 2
 
 
 class Auto:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from hybridsearch.events import Steered
 from hybridsearch.optimizers.protocol import Belief, Observation
-from hybridsearch.space import Choice, Params, Space, Value
+from hybridsearch.space import Choice, Params, Range, Space, Value
 
 Array: TypeAlias = NDArray[np.float64]
 
@@ -18,10 +19,23 @@ Array: TypeAlias = NDArray[np.float64]
 _MAX_GRID = 1024
 #: With no more values than this, each is a setting of its own, and may switch others on or off.
 _MAX_COARSE = 32
+#: A linear range whose bounds are this many times apart is wide. However wide, its low end is
+#: stretched at most `_MAX_STRETCH` times as much as its high end.
+_WIDE, _MAX_STRETCH = 20, 10
+
+
+def _bend(range_: Range) -> float:
+    """Nobody tells 80 from 85 in 1..90, while 1 and 5 are worlds apart."""
+    if isinstance(range_, Choice) or range_.log or getattr(range_, "pow2", False):
+        return 0.0
+    wide = 0 < _WIDE * range_.low <= range_.high
+    return min(math.sqrt(range_.high / range_.low), _MAX_STRETCH) - 1 if wide else 0.0
 
 
 class Cube:
-    def __init__(self, space: Space) -> None:
+    """With `bend`, a wide linear range lies about halfway to a logarithmic one."""
+
+    def __init__(self, space: Space, *, bend: bool = False) -> None:
         self.space = space
         self.names = list(space)
         self.ranges = list(space.values())
@@ -30,21 +44,32 @@ class Cube:
         #: The width of one step in each coordinate; 0 where it is continuous.
         self.steps = np.array([1 / range_.size for range_ in self.ranges])
         self.coarse = self.steps >= 1 / _MAX_COARSE
+        self._bends = [_bend(range_) * bend for range_ in self.ranges]
         self._grids = {
-            i: np.unique([r.to_unit(r.from_unit(u)) for u in np.linspace(0, 1, 8 * int(r.size))])
+            i: np.unique(
+                [self._unit(i, r.from_unit(u)) for u in np.linspace(0, 1, 8 * int(r.size))]
+            )
             for i, r in enumerate(self.ranges)
             if r.size <= _MAX_GRID
         }
 
+    def _unit(self, i: int, value: Value) -> float:
+        unit, bend = self.ranges[i].to_unit(value), self._bends[i]
+        return math.log1p(bend * max(unit, 0.0)) / math.log1p(bend) if bend else unit
+
+    def _value(self, i: int, unit: float) -> Value:
+        bend = self._bends[i]
+        return self.ranges[i].from_unit(((1 + bend) ** unit - 1) / bend if bend else unit)
+
     def encode(self, params: Params) -> Array:
         """Parameters that are left out become NaN."""
         return np.array(
-            [r.to_unit(params[n]) if n in params else np.nan for n, r in self.space.items()]
+            [self._unit(i, params[n]) if n in params else np.nan for i, n in enumerate(self.names)]
         )
 
     def decode(self, point: Array) -> Params:
         units = np.clip(point, 0, 1).tolist()
-        return {n: r.from_unit(u) for (n, r), u in zip(self.space.items(), units, strict=True)}
+        return {name: self._value(i, units[i]) for i, name in enumerate(self.names)}
 
     def snap(self, points: Array) -> Array:
         """Move each row to the nearest point that can really run."""
@@ -66,7 +91,7 @@ class Cube:
                 inside = np.isclose(column[:, None], allowed).any(axis=1)
                 column[:] = np.where(inside, column, rng.choice(allowed, len(column)))
             elif within:
-                low, high = range_.to_unit(within.low), range_.to_unit(within.high)
+                low, high = self._unit(i, within.low), self._unit(i, within.high)
                 inside = (low <= column) & (column <= high)
                 column[:] = np.where(inside, column, rng.uniform(low, high, len(column)))
         return points

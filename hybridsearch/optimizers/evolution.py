@@ -23,7 +23,7 @@ class Evolution:
     """Every point is injected, so the distribution follows from the observations alone."""
 
     def __init__(self, space: Space, start: Params, seed: int) -> None:
-        self.cube = Cube(space)
+        self.cube = Cube(space, bend=True)
         self._population = max(6, 4 + int(3 * math.log(self.cube.dimension)))
         self._best, self._best_loss = self.cube.encode(start), math.inf
         self._inheriting = False

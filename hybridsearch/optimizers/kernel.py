@@ -18,7 +18,7 @@ from hybridsearch.optimizers.features import Features
 LINE, PARABOLA, STEP, STEP_WIDTH = 1.6, 2.0, 0.28, 0.13
 #: Losses tend to rise away from good settings. The bowl's expected depth, its deviation, and
 #: where its bottom lies on the way from the start to the best point.
-BOWL, BOWL_SD, BOWL_BOTTOM = 1.1, 0.45, 0.55
+BOWL, BOWL_SD, BOWL_BOTTOM = 1.1, 0.45, 0.45
 LEVEL_SD = 2.0
 
 

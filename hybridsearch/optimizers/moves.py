@@ -33,6 +33,13 @@ def nudges(cube: Cube, points: Array, size: float, rng: np.random.Generator) -> 
     return np.where(_some(points.shape, rng), moved, points)
 
 
+def strides(cube: Cube, points: Array, rng: np.random.Generator) -> Array:
+    """Move about two of the coarse numbers by one step each, and nothing else."""
+    ordered = cube.coarse & ~cube.categorical
+    chosen = ordered & (rng.random(points.shape) * ordered.sum() < 3)
+    return np.asarray(points + chosen * rng.integers(-1, 2, points.shape) * cube.steps)
+
+
 def blends(cube: Cube, ranked: Array, origin: Array, count: int, rng: np.random.Generator) -> Array:
     """Combine the moves that led from `origin` to the best candidates, which come first."""
     first, second = (ranked[rng.integers(top, size=count)] for top in (4, 12))

@@ -28,9 +28,13 @@ TOLERATED, BACK_OFF = 0.2, 15.0
 MAX_BLIND = 32
 #: What a move from the incumbent costs in log promise, for its square and for its length along
 #: each axis. A surrogate is least right far from its data, which is where it hopes for most.
-LEASH, SPARSITY = 2.0, 0.6
-#: The surrogate's boldness and margin: as a rule, and for a trial that exploits it.
-BOLD, GREEDY = (1.15, 0.06), (0.5, 0.0)
+LEASH, SPARSITY = 2.0, 0.9
+#: Choices are few, and none is nearer than another, so a change of choice pays only this share.
+SWITCH = 0.4
+#: The surrogate's boldness as a rule: just after a record, and once the search has stalled.
+FRESH, STALLED, MARGIN = 0.85, 1.15, 0.06
+#: Its boldness, its margin and the share of the leash: to exploit it, and to roam after a stall.
+GREEDY, ROAMING = (0.5, 0.0, 1.0), (3.0, 0.5, 0.0)
 #: One trial in so many is greedy. And after so many without a record, one in as many goes to an
 #: untried neighbour.
 GREEDY_EVERY, POLL_EVERY = 4, 3
@@ -84,20 +88,23 @@ class Screen:
         cube, rng = self._cube, self._rng
         incumbent = self._features.filled(surrogate.incumbent)
         home, turn = self._view(incumbent[None]), self._memory.told + len(self._pending)
-        attitude = GREEDY if turn % GREEDY_EVERY == 1 else BOLD
+        boldness, margin, leash = self._attitude(turn)
+        prices = leash * np.where(self._features.numeric, 1.0, SWITCH)
 
         def score(points: Array) -> Array:
             x = self._view(points)
             distance = np.abs(x - home)
-            cost = (distance * (LEASH * distance + SPARSITY)).sum(axis=1)
-            return np.asarray(surrogate.promise(x, *attitude) + self._caution(x) - cost)
+            cost = (distance * (LEASH * distance + SPARSITY)) @ prices
+            return np.asarray(surrogate.promise(x, boldness, margin) + self._caution(x) - cost)
 
         copies = np.tile(incumbent, (BATCH, 1))
         drawn = self._evolution.sample(rng, BATCH)
         moved = moves.nudges(cube, copies, NUDGE, rng), moves.jumps(copies, rng)
-        points = self._allowed(np.vstack([drawn, *moved]))
+        polling = turn % POLL_EVERY == 0 and self._memory.since_record >= POLL_EVERY
+        polled = [moves.strides(cube, copies, rng)] if polling and cube.coarse.any() else []
+        points = self._allowed(np.vstack([drawn, *moved, *polled]))
         scores = score(points)
-        if turn % POLL_EVERY == 0 and self._memory.since_record >= POLL_EVERY:
+        if polled:
             untried = self._untried_neighbours(points, incumbent)
             if untried.any():
                 return np.asarray(points[np.lexsort((-scores, ~untried))])
@@ -106,6 +113,15 @@ class Screen:
             points = np.r_[points, self._allowed(new)]
             scores = np.r_[scores, score(points[-BATCH:])]
         return points[np.argsort(-scores)]
+
+    def _attitude(self, turn: int) -> tuple[float, float, float]:
+        """The longer the search goes without a record, the less the surrogate is believed."""
+        stall = min(self._memory.since_record / (2 + 2 * self._cube.dimension), 1.0)
+        if turn % GREEDY_EVERY == 1:
+            return GREEDY
+        if turn % GREEDY_EVERY == 3 and stall == 1:
+            return ROAMING
+        return FRESH + stall * (STALLED - FRESH), MARGIN, 1.0
 
     def _untried_neighbours(self, points: Array, incumbent: Array) -> NDArray[np.bool_]:
         """Which points take a step in the coarse parameters to a combination that has not run.
