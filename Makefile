@@ -30,6 +30,8 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.search validate --data $(DATA)
 	$(BIN)/python -m benchmarks.search paper --data $(DATA)
 	$(BIN)/python -m benchmarks.search compare --final --data $(DATA) --plot docs/convergence.png
+	$(BIN)/python -m benchmarks.search parallel --data $(DATA)
+	$(BIN)/python -m benchmarks.search plateau --final
 	$(BIN)/python -m benchmarks.overhead
 
 # In a copy, so that each run starts new studies. SMALL=1 means few trials and no LLM.

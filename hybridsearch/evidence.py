@@ -44,8 +44,8 @@ def _pooled(line: Line, _repeats: int) -> Noise:
 
 
 def variance(losses: list[float]) -> float:
-    mean = math.fsum(losses) / len(losses)
-    return math.fsum((x - mean) * (x - mean) for x in losses) / max(len(losses) - 1, 1)
+    mean = losses[0] + sum((x - losses[0]) / len(losses) for x in losses)
+    return sum((x - mean) * (x - mean) for x in losses) / max(len(losses) - 1, 1)
 
 
 def quantile(confidence: float, dof: int) -> float:

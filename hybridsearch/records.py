@@ -109,7 +109,7 @@ class Point:
     @property
     def loss(self) -> float:
         losses = self.fresh or self.losses
-        return losses[0] + math.fsum(x - losses[0] for x in losses) / len(losses)
+        return losses[0] + sum((x - losses[0]) / len(losses) for x in losses)
 
     @property
     def value(self) -> float:

@@ -12,7 +12,7 @@ from hybridsearch.records import Node, Point
 
 Verdict = Literal["win", "lose", "repeat it", "repeat the best"]
 
-MAX_EDIT_REPEATS = 6
+MAX_EDIT_REPEATS = 8
 MAX_POINT_REPEATS = 4
 #: The chance that one look at an idle edit promotes it, while few have failed.
 EDIT_RISK = 0.005
@@ -104,7 +104,7 @@ def _risk(node: Node) -> float:
     last_win = max(other.number for other in nodes if other.promoted or not other.parent)
     failed = sum(last_win < other.number < node.number for other in nodes)
     again = any(source.result == "level" for source in node.sources)
-    return EDIT_RISK / min(1 + failed / 3, 10) / (5 if again else 1)
+    return EDIT_RISK / min(1 + failed / 3, 6) / (5 if again else 1)
 
 
 def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
@@ -122,7 +122,7 @@ def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
         return "win"
     if _unpaired(point, best):
         return "repeat the best"
-    wanted = 0.5 * (len(point.fresh) - 1)
+    wanted = 0.4 * (len(point.fresh) - 1)
     views = [(gain, error * left), *(view[:2] for view in _estimates(point, best)[2:])]
     hopeful = any(gain - bar > wanted * error for gain, error in views)
     if not (hopeful and pairing.ahead(point, best, rounding(best))):

@@ -154,7 +154,7 @@ def test_v2_a_near_miss_is_retuned(open_study, project, server):
 
 
 def test_an_edit_that_is_ahead_but_unproven_is_retuned(open_study, project, server):
-    # The edit's runs alternate between two gains, too far apart for six of them to prove either.
+    # The edit's runs alternate between two gains, too far apart for a few of them to prove either.
     study = open_study(llm=server.model(edit("EDITED = False", "EDITED = True")))
     model = f"""
         import os
@@ -172,14 +172,12 @@ def test_an_edit_that_is_ahead_but_unproven_is_retuned(open_study, project, serv
 
 
 def test_an_edit_gets_no_credit_for_tuning(open_study, project, server):
-    proposers = set()
-    for seed in range(3):
-        server.replies = [edit(RETURN, "    return 10 + (1 - X) ** 2")]
-        study = open_study(str(seed), llm=server.model(), seed=seed)
-        study.optimize(project.script(), 18)
-        proposers |= {t.proposer for t in study.trials}
-        assert [node.promoted for node in study.nodes] == [False, False]
-    assert "control" in proposers
+    retuned = edit("X = 4.0", "X = 1.0") + edit(RETURN, "    return 10 + (1 - X) ** 2")
+    server.replies = [lambda: retuned.replace("4.0", str(study.best_params["X"]))]
+    study = open_study(llm=server.model())
+    study.optimize(project.script(), 12)
+    assert not any(node.promoted for node in study.nodes)
+    assert (study.best_value, study.best_trial.proposer) == (10, "control")
 
 
 def test_v6_edits_are_tried_before_the_plateau_stop(open_study, project, server):

@@ -20,7 +20,7 @@ LAYERS = [
     "verdicts conclusions drift plateau decisions contests racing retries holds pacing policy "
     "contract limits optimizers search trial",
     "keys journal repo objectives versions advisor pruning trial_events opening",
-    "crowding loop asking approving",
+    "background capacity crowding loop asking approving",
     "features report visualization applying interop starting call study config demo cli "
     "__init__ __main__",
 ]
