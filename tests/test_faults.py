@@ -11,6 +11,7 @@ import sys
 import tempfile
 import textwrap
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -19,9 +20,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hybridsearch as hs
+from hybridsearch.advisor import advisor
+from hybridsearch.advisor.models import Reply
 from hybridsearch.objectives.protocol import Result
 from hybridsearch.objectives.script_runs import ScriptKit
-from tests.kit import GOOD, PYTHON, SCORER, alive, eventually
+from tests.kit import GOOD, PYTHON, SCORER, Server, alive, eventually
 
 
 def noisy(trial):
@@ -84,17 +87,30 @@ class InProcess:
         pass
 
 
+@dataclass
+class Direct:
+    """The scripted model without its HTTP, for the same reason."""
+
+    server: Server
+    small, price, context = False, None, None
+
+    def complete(self, query, affordable, cancel):
+        return Reply(self.server.answer(str(query.messages)))
+
+
 def test_a_journal_with_edits_and_two_jobs_resumes_at_any_event(
     open_study, project, server, monkeypatch
 ):
     monkeypatch.setattr(ScriptKit, "open", lambda *_: InProcess())
+    model = server.model(GOOD)
+    monkeypatch.setattr(advisor, "connect", lambda _: Direct(server))
     options = {"target": 9, "patience": None, "progress": False}
-    whole = open_study(llm=server.model(GOOD))
+    whole = open_study(llm=model)
     whole.optimize(project.script(), 5, n_jobs=2, **options)
     whole.optimize(project.script(), 40, **options)
     for folder in cuts(whole, 0.5):
         server.replies = [GOOD]
-        study = hs.Study(folder, llm=server.model())
+        study = hs.Study(folder, llm=model)
         before = [t for t in hs.Study(folder).trials if t.outcome]
         study.optimize(project.script(), 45 - spent(study), **options)
         assert [study.trials[t.number] for t in before] == before
