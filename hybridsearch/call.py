@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from hybridsearch.advisor.advisor import Advisor
 from hybridsearch.advisor.instructions import Instructions
 from hybridsearch.advisor.models import Agent, Model
+from hybridsearch.capacity import Capacity
 from hybridsearch.decisions import Rules
 from hybridsearch.errors import InvalidInput
 from hybridsearch.events import Direction
@@ -214,10 +215,9 @@ class Call:
             sabotage=isinstance(self.objective, Script) and bool(self.objective.sabotage),
         )
         deadline = None if self.timeout is None else self._began + self.timeout
-        devices, pool = ([], cluster.pool) if cluster else (self._devices, None)
-        settings = Settings(
-            rules, deadline, limits, devices, self.confine, callbacks, pruning, pool
-        )
+        devices = [] if cluster else self._devices  # A worker shares out its own.
+        capacity = Capacity(rules, cluster.pool if cluster else None, devices=bool(devices))
+        settings = Settings(capacity, deadline, limits, devices, self.confine, callbacks, pruning)
         self._display = (
             Progress(rules.max_trials, deadline, self.max_cost) if self.progress else None
         )

@@ -12,6 +12,8 @@ _KEY = re.compile(
     "|DEEPSEEK|XAI|TOGETHER|FIREWORKS|CEREBRAS|CO|TYPESAFE|HYBRIDSEARCH)"
     "_(API_KEY|AUTH_TOKEN|OAUTH_TOKEN)"
 )
+#: Also in lower case, as some libraries read it, and on a line that is commented out.
+_SETS_KEY = re.compile(rf"(?<!\w){_KEY.pattern}['\"]?\s*[=:]", re.IGNORECASE)
 _SECRET = re.compile(r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)", re.IGNORECASE)
 #: A shorter value is a placeholder, such as "none", and may be an ordinary word.
 _SHORTEST = 12
@@ -52,7 +54,7 @@ def dotenv_without_keys(data: bytes) -> bytes:
         name = (binding.key or "").removeprefix("\ufeff")
         if _SECRET.fullmatch(name):
             remember(name, binding.value)
-        if not _KEY.fullmatch(name):
+        if not _SETS_KEY.search(binding.original.string):
             kept.append(binding.original.string)
     return os.fsencode("".join(kept))
 

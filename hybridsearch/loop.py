@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import queue
-import threading
 import time
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeVar
-
-from msgspec import structs
 
 from hybridsearch import events as ev
 from hybridsearch import policy, trial_events
 from hybridsearch.advisor.meter import BudgetSpent
-from hybridsearch.crowding import Crowding
-from hybridsearch.decisions import Consult, Repair, Rules, Run, Stop, Verdict
-from hybridsearch.errors import BaselineFailed, HybridSearchError, InvalidInput
+from hybridsearch.background import Background
+from hybridsearch.capacity import Capacity, learn
+from hybridsearch.decisions import Consult, Repair, Run, Stop, Verdict
+from hybridsearch.errors import HybridSearchError, InvalidInput
 from hybridsearch.journal import Journal
 from hybridsearch.keys import redact
 from hybridsearch.limits import Limit
@@ -34,7 +29,6 @@ from hybridsearch.state import State
 
 if TYPE_CHECKING:
     from hybridsearch.advisor.advisor import Advisor
-    from hybridsearch.objectives.cluster_pool import Pool
     from hybridsearch.pruning import Pruning
 
 T = TypeVar("T")
@@ -52,15 +46,13 @@ class Display(Protocol):
 
 @dataclass(frozen=True)
 class Settings:
-    rules: Rules
+    capacity: Capacity
     deadline: float | None = None
     limits: Sequence[Limit] = ()
     devices: Sequence[str] = ()
     confine: bool = True
     callbacks: Sequence[Callable[[TrialRecord], None]] = ()
     pruning: Pruning | None = None
-    #: A cluster's workers. They have the slots, of which `rules` gives the most to use.
-    pool: Pool | None = None
 
 
 @dataclass
@@ -74,19 +66,12 @@ class Loop:
     display: Display | None
     halt: Stop | None = None
     _slots: dict[int, int] = field(default_factory=dict)
-    _completions: queue.SimpleQueue[Callable[[], None]] = field(default_factory=queue.SimpleQueue)
-    _threads: list[threading.Thread] = field(default_factory=list)
+    _background: Background = field(default_factory=Background)
     _unannounced: list[TrialRecord] = field(default_factory=list)
     _thinking: bool = False
     _checked: bool = False
     _surveyed: bool = False
-    _waited: bool = False
     _ending: bool = False
-
-    def __post_init__(self) -> None:
-        settings = self.settings
-        apart = "on a cluster" if settings.pool else "on devices" if settings.devices else None
-        self._crowding = Crowding(apart, sabotage=settings.rules.sabotage)
 
     @property
     def state(self) -> State:
@@ -112,15 +97,16 @@ class Loop:
             self.record(ev.Stopped(stop.reason, redact(stop.detail), time.time()))
 
     def _drive(self) -> Stop:
+        capacity = self.settings.capacity
         while True:
-            while not self._completions.empty():
-                self._completions.get()()
+            for completion in self._background.ready():
+                completion()
             deadline = self.settings.deadline
             if deadline is not None and time.monotonic() >= deadline:
                 self.halt = self.halt or Stop("timeout", "the time is up")
             if self.halt and self.advisor:
                 self.advisor.cancel()
-            rules = self._rules()
+            rules = capacity.rules(self.state, self.record)
             decision = policy.decide(self.state, rules, thinking=self._thinking, halt=self.halt)
             if isinstance(decision, Verdict):
                 self._settle(decision)
@@ -129,51 +115,21 @@ class Loop:
                 for callback in self.settings.callbacks:
                     callback(trial)
             elif isinstance(decision, Stop):
-                self._note(self._crowding.doubt(self.state))
+                capacity.close(self.state, self.record)
                 return decision
-            elif decision is None or not self._has_slots():
+            elif decision is None:
                 self._wait()
             elif self.advisor and not self._checked:
                 self._checked = True
                 self._think(self.advisor.check, self._warn)
                 while self._thinking:
                     self._wait()
-            elif (action := self._crowding.instead(self.state, decision, rules.slots)) is None:
+            elif (action := capacity.admit(self.state, decision)) is None:
                 self._wait()
             elif isinstance(action, Run):
                 self._start(action)
             else:
                 self._consult(action)
-
-    def _rules(self) -> Rules:
-        """With as many slots as there are now, and as the metric can bear."""
-        state, rules, pool = self.state, self.settings.rules, self.settings.pool
-        if rules.slots == 1 and not pool:
-            return rules
-        wanted = max(min(rules.slots, pool.slots), 1) if pool else rules.slots
-        while pool and pool.slots and pool.remarks:
-            self._note(pool.remarks.pop(0))
-        terms, remark = self._crowding.finding(state, self._crowding.slots(state, wanted))
-        self._learn(terms)
-        self._note(remark)
-        return replace(rules, slots=self._crowding.slots(state, wanted))
-
-    def _has_slots(self) -> bool:
-        pool = self.settings.pool
-        if pool and pool.deserted and not self._waited:
-            warnings.warn("The cluster has no worker. The study waits for one.", stacklevel=1)
-            self._waited = True
-        return not pool or pool.slots > 0
-
-    def _note(self, text: str | None) -> None:
-        if text and text not in self.state.line.notes:
-            self.record(ev.Noted(redact(text)))
-            warnings.warn(text, stacklevel=1)
-
-    def _learn(self, terms: Mapping[str, str]) -> None:
-        known = self.state.line.contract
-        if new := {name: value for name, value in terms.items() if known.get(name) != value}:
-            self.record(ev.ContractAmended(new))
 
     def _warn(self, outage: str | None) -> Iterable[ev.Event]:
         """An outage at the check is shown but is no step, so the schedule of steps stays put."""
@@ -184,28 +140,7 @@ class Loop:
     def _wait(self) -> None:
         if self.display:
             self.display.refresh(self.state, thinking=self._thinking)
-        try:
-            completion = self._completions.get(timeout=0.2)
-        except queue.Empty:
-            return
-        completion()
-
-    def _in_background(
-        self, work: Callable[[], T], done: Callable[[Callable[[], T]], None]
-    ) -> None:
-        """`done` runs in the loop's thread, with a function that gives the result or raises."""
-
-        def target() -> None:
-            future = Future[T]()
-            try:
-                future.set_result(work())
-            except BaseException as error:  # noqa: BLE001 - Raised again in the loop's thread.
-                future.set_exception(error)
-            self._completions.put(partial(done, future.result))
-
-        self._threads = [thread for thread in self._threads if thread.is_alive()]
-        self._threads.append(threading.Thread(target=target, daemon=True))
-        self._threads[-1].start()
+        self._background.wait(0.2)
 
     def _settle(self, verdict: Verdict) -> None:
         self.record(verdict)
@@ -251,7 +186,7 @@ class Loop:
                 self.display.refresh(state, thinking=False)
             self._finish(trial, *work())
         else:
-            self._in_background(work, lambda outcome: self._finish(trial, *outcome()))
+            self._background.start(work, lambda outcome: self._finish(trial, *outcome()))
 
     def _finish(self, trial: TrialRecord, result: Result, seconds: float) -> None:
         state = self.state
@@ -259,22 +194,13 @@ class Loop:
         del self._slots[trial.number]
         if self._ending and result.status != "measured":
             return  # The signal that ends the call may have been the cause.
-        self._learn(result.seen)
+        learn(state, self.record, result.seen)
         if not _edited(node):
             self._release(result.changed)
         if not self._surveyed:
             self._surveyed = True
             self._release(self.objective.own_changes())
-        # A baseline, or a parameter that a function reveals as it runs, has not been checked.
-        if result.status == "measured" and not self.search.allows(node, result.params or {}):
-            result = structs.replace(
-                result, status="failed", error="`feasible` refuses this point."
-            )
-        unused = set(trial.insisted) - set(result.params or trial.insisted) - node.space.keys()
-        if unused and result.status == "measured":
-            warnings.warn(
-                f"The objective never asked for the enqueued {min(unused)}.", stacklevel=1
-            )
+        result = trial_events.checked(self.search, node, trial, result)
         self.record(trial_events.ending(state, trial, result, seconds, self.settings.limits))
         if self.settings.pruning:
             self.settings.pruning.finish(trial)
@@ -283,7 +209,7 @@ class Loop:
         if result.status == "invalid" and node.author == "user":
             raise InvalidInput(trial.error) from None
         if not state.measured:
-            raise _baseline_error(trial, result)
+            raise trial_events.baseline_error(trial, result)
         self._unannounced.append(trial)
 
     def _release(self, terms: Sequence[str]) -> None:
@@ -308,7 +234,7 @@ class Loop:
                 pass
 
         self._thinking = True
-        self._in_background(work, done)
+        self._background.start(work, done)
 
     def _hold_out(self) -> None:
         state = self.state
@@ -329,12 +255,11 @@ class Loop:
         if self.advisor:
             self.advisor.cancel()
         self.objective.close()
-        for thread in self._threads:
-            thread.join(2)
+        self._background.join(2)
         # A trial that was measured just before the interruption is kept. The rest did not end.
-        while not self._completions.empty():
+        for completion in self._background.ready():
             with contextlib.suppress(Cancelled, HybridSearchError):
-                self._completions.get()()
+                completion()
         interrupt_running(self.journal)
         self._release(self.objective.own_changes())
         self._mark_best()
@@ -352,14 +277,3 @@ def interrupt_running(journal: Journal) -> None:
     for trial in list(journal.state.running.values()):
         if not trial.asked:
             journal.record(ev.TrialEnded(trial.number, "interrupted"))
-
-
-def _baseline_error(trial: TrialRecord, result: Result) -> BaseException:
-    where = f" at {trial.params}" if trial.params else ""
-    if isinstance(result.exception, Exception):
-        result.exception.add_note(
-            f"This is the baseline{where}. To start elsewhere, give each parameter a `default=`, "
-            "or enqueue a first trial."
-        )
-        return result.exception
-    return BaselineFailed(f"The baseline failed{where}.\n{trial.error}")

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 import time
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import structs
+
 from hybridsearch import events as ev
 from hybridsearch.decisions import Run
+from hybridsearch.errors import BaselineFailed
 from hybridsearch.keys import redact
 from hybridsearch.limits import Limit
 from hybridsearch.objectives.protocol import MAX_ERROR, Result
@@ -52,6 +56,28 @@ def proposal(trial: TrialRecord) -> Proposal:
 def prunable(node: Node, trial: TrialRecord) -> bool:
     """A run that answers a node, repeats a point or was asked for by name has to go to its end."""
     return node.frozen and trial.purpose == "search" and proposal(trial).sampled
+
+
+def checked(search: Search, node: Node, trial: TrialRecord, result: Result) -> Result:
+    """A baseline, or a parameter that a function reveals as it runs, was not checked before."""
+    if result.status != "measured":
+        return result
+    if not search.allows(node, result.params or {}):
+        return structs.replace(result, status="failed", error="`feasible` refuses this point.")
+    if unused := set(trial.insisted) - set(result.params or trial.insisted) - node.space.keys():
+        warnings.warn(f"The objective never asked for the enqueued {min(unused)}.", stacklevel=1)
+    return result
+
+
+def baseline_error(trial: TrialRecord, result: Result) -> BaseException:
+    where = f" at {trial.params}" if trial.params else ""
+    if isinstance(result.exception, Exception):
+        result.exception.add_note(
+            f"This is the baseline{where}. To start elsewhere, give each parameter a `default=`, "
+            "or enqueue a first trial."
+        )
+        return result.exception
+    return BaselineFailed(f"The baseline failed{where}.\n{trial.error}")
 
 
 def ending(

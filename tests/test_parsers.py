@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import hybridsearch as hs
 from hybridsearch.advisor.edits import Unusable, apply_edit
+from hybridsearch.keys import dotenv_without_keys
 from hybridsearch.objectives.output import Metrics
 from hybridsearch.objectives.script_parameters import ScriptParameters
 from tests.kit import edit
@@ -233,3 +234,18 @@ def test_an_edit_changes_its_block_and_nothing_else(above, new, below, prose):
     reply = f"Well, {prose}\n\n" + edit("old", "\n".join(new), "a.py")
     edited = apply_edit(reply, {"a.py": text(above, ["old"], below)})
     assert edited == {"a.py": text(above, new, below)}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "OPENAI_API_KEY=x",
+        "\ufeffexport GEMINI_API_KEY = 'x\ny'  # Mine",
+        "anthropic_api_key=x",
+        "# OPENAI_API_KEY=old",
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_dotenv_file_loses_its_llm_keys_and_nothing_else(line, ending):
+    rest = f"MY_OPENAI_API_KEY=é{ending}# A remark{ending}SIZE=3"
+    assert dotenv_without_keys((line + ending + rest).encode()) == rest.encode()

@@ -14,7 +14,6 @@ from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.project import matches
 from hybridsearch.objectives.project_terms import digest, path_digest, platform_terms
 from hybridsearch.objectives.protocol import Job, Launcher, Result, Site
-from hybridsearch.objectives.script import MAX_EDITABLE_BYTES as MAX_EDITABLE_BYTES
 from hybridsearch.objectives.script import Script
 from hybridsearch.objectives.script_files import CODE, ScriptFiles
 from hybridsearch.objectives.script_guard import guard_of
