@@ -47,13 +47,11 @@ def next_step(first: float, alone: Sequence[float], crowded: Sequence[float], na
         return "alone"
     if min(crowded) <= max(alone) + slack:
         return "harmless"
-    # Noise alone puts three runs behind four others once in 35 times, and this far less often.
     if len(crowded) < 3:
         return "crowded"
-    if len(alone) < 4:
-        return "alone"
-    clear = min(crowded) - statistics.fmean(alone) > 2 * statistics.stdev(alone)
-    return "harmful" if clear else "harmless"
+    # Noise alone puts three runs behind six others once in 84 times. A wide gap needs fewer.
+    wide = min(crowded) - statistics.fmean(alone) > 4 * statistics.stdev(alone)
+    return "harmful" if len(alone) >= (4 if wide else 6) else "alone"
 
 
 class Crowding:
