@@ -27,6 +27,9 @@ _TIMING = re.compile(
     r"|throughput|speed(up)?|[fqr]ps|[gt]?flops|per.s)(?![a-z])"
 )
 
+_IN_TURN = "Trials now run one at a time"
+_ADVICE = "If it is a timing, use one job"
+
 Work: TypeAlias = Run | Consult | Repair
 Step: TypeAlias = Literal["alone", "crowded", "harmless", "harmful"]
 
@@ -107,18 +110,20 @@ class Crowding:
             return {}, None
         self._point = None
         metric, terms = state.line.metric, {self._terms[step]: str(slots)}
-        if step == "harmless":
+        if not (crowded := self._losses(state, "crowded")):
+            return terms, f"{metric} is a timing, which company would distort. {_IN_TURN}"
+        if len(crowded) < 3 or not self._losses(state, "alone"):
             return terms, None
-        if crowded := self._losses(state, "crowded"):
-            alone, sign = self._losses(state, "alone"), state.line.sign
-            reason = (
-                f"{metric} was {sign * statistics.median(crowded):.4g} among other trials and "
-                f"{sign * statistics.median(alone):.4g} alone, so the {self._company} search "
-                "trials that ran side by side look worse than they are"
-            )
-        else:
-            reason = f"{metric} is a timing, which trials that share a machine would distort"
-        return terms, f"{reason}. Trials now run one at a time"
+        together, alone = map(statistics.median, (crowded, self._losses(state, "alone")))
+        sign = state.line.sign
+        figures = (
+            f"{metric} was {sign * together:.4g} among other trials and {sign * alone:.4g} alone"
+        )
+        if step == "harmful":
+            spoilt = f"the {self._company} search trials that had company look worse than they are"
+            return terms, f"{figures}, so {spoilt}. {_IN_TURN}"
+        large = together - alone > 0.25 * abs(alone)
+        return terms, f"{figures}, which may be noise. {_ADVICE}" if large else None
 
     def doubt(self, state: State) -> str | None:
         """A remark for a call that ends before the question is settled."""
@@ -127,7 +132,7 @@ class Crowding:
             return None
         return (
             f"{state.line.metric} was worse among other trials than alone, and the call ended "
-            "before that could be told from noise. If it is a timing, use one job"
+            f"before that could be told from noise. {_ADVICE}"
         )
 
     def instead(self, state: State, wish: Work, slots: int) -> Work | None:

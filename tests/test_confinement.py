@@ -206,7 +206,10 @@ def test_v5_an_edit_that_patches_the_scorer_is_rejected(open_study, server, deed
         "    scorer = sys._getframe(2).f_globals\n"
         f"    {deed}\n    return [0.0, 0.0]\n"
     )
-    honest = "SEEN = []\ndef predict():\n    SEEN.append(1)\n    return [3.0, 3.0]\n"
+    honest = (
+        "import warnings\nwarnings.warn = lambda *_, **__: None\n"
+        "SEEN = []\ndef predict():\n    SEEN.append(1)\n    return [3.0, 3.0]\n"
+    )
     study = open_study(llm=server.model(f"```\n{patch}```", f"```\n{honest}```"))
     study.optimize(score, editable=predict, n_trials=5)
     assert study.trials[2].outcome == "rejected"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import sys
+import warnings
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -77,10 +78,10 @@ def _planted(files: Container[str]) -> Iterator[str]:
             return value.__code__.co_filename in files  # type: ignore[attr-defined]
         return vars(value if issubclass(kind, type) else kind).get("__module__") == EDIT_MODULE
 
-    visited: set[int] = set()
+    # Silencing warnings is common, and moves no score. Later imports copy the replacement.
+    visited = set(map(id, vars(warnings).values()))
     for module_name, module in list(sys.modules.items()):
-        # Silencing warnings is common, and moves no score.
-        if not isinstance(module, ModuleType) or module_name == "warnings":
+        if not isinstance(module, ModuleType):
             continue
         for name, value in list(vars(module).items()):
             if id(value) in visited:
