@@ -139,7 +139,7 @@ def retuning(node: Node, best: Point) -> bool:
     if -gain > max(3 * sd, _reach(node.parent, best)):
         return False
     # An edit that has moved the metric, either way, may have moved the best parameters too.
-    ahead = len(node.anchor.fresh) >= 3 and gain > sd * left
+    ahead = len(node.anchor.fresh) >= 3 and gain > 0.5 * sd * left
     if not (ahead or verdicts.behind(node.anchor, best) or touches_parameters(node)):
         return False
     if len(searched) < min(3 + count, 5):

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from optuna.trial import FrozenTrial, TrialState
 
     from hybridsearch.loop import Loop
+    from hybridsearch.objectives.protocol import Task
     from hybridsearch.search import Search
 
 Function = Callable[..., Any]
@@ -124,7 +125,7 @@ class Study:
     @explained
     def optimize(
         self,
-        objective: Function | Script,
+        objective: Function | Script | Task,
         n_trials: int | None = None,
         timeout: float | None = None,
         *,

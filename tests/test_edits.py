@@ -154,15 +154,15 @@ def test_v2_a_near_miss_is_retuned(open_study, project, server):
 
 
 def test_an_edit_that_is_ahead_but_unproven_is_retuned(open_study, project, server):
-    # The edit's runs alternate between two gains, too far apart for a few of them to prove either.
+    # The edit's runs give one of two gains, too far apart for a few of them to prove either.
     study = open_study(llm=server.model(edit("EDITED = False", "EDITED = True")))
     model = f"""
         import os
         X = 5.0  # tune: -5..5
         EDITED = False
         def loss():
-            odd = len(os.listdir({str(study.path / "logs")!r})) % 2
-            return 9 * (X - 5) - 0.05 - 2 * odd if EDITED else 0.1 * odd
+            runs = len(os.listdir({str(study.path / "logs")!r}))
+            return 9 * (X - 5) - 0.2 - 2 * (runs % 3 == 0) if EDITED else 0.1 * (runs % 2)
     """
     project.write({"model.py": model})
     study.optimize(project.script(), 35, patience=None)

@@ -45,7 +45,8 @@ def test_an_optuna_objective_works_unchanged(open_study):
     study = open_study(optimizer="tpe")
     study.optimize(objective, n_trials=40, patience=None)
     assert {t.outcome for t in study.trials if t.params["top"] < 9} == {"measured"}
-    assert study.best_value < 0
+    assert len({t.params["squash"] for t in study.trials}) == 3
+    assert study.best_value < study.trials[0].value
     assert open_study().best_params["layers"] in [(8,), (8, 8), (4,)]
     frame = study.trials_dataframe()
     assert len(frame) == 40

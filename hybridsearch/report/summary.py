@@ -124,7 +124,7 @@ def _notes(line: Line) -> list[str]:
 def _outsized(node: Node) -> bool:
     """An edit that gains a quarter of the metric, or ten times what all else has."""
     line = node.line
-    if node.author == "user" or not node.base:
+    if node.author == "user" or not (node.base and node.base.node.code.paths):
         return False
     gain = node.parent_loss - next(point for _, point in line.wins if point.node is node).loss
     rest = line.baseline.loss - line.best.loss - gain
