@@ -79,9 +79,9 @@ def plot(folder: Path, published: Path | None, out: Path) -> str:
         raise FileNotFoundError(f"No study in {folder}/*/seed_* has a measured trial.")
     preset, corpus = settings.read(folder / "project")
     apart = published and not is_comparable(preset, corpus)
-    figure = Figure(figsize=(12 if apart else 8, 4.5), layout="constrained")
+    figure = Figure(figsize=(12 if apart else 8, 5.5), layout="constrained")
     panels = figure.subplots(1, 2 if apart else 1, squeeze=False)[0]
-    _draw(panels[0], methods, "-", np.inf)
+    _draw(panels[0], methods, "-")
     panels[0].set_title(f"Preset {preset.name}, {preset.seconds:g} s a run, on {corpus.name}")
     if published:
         _draw(panels[-1], read_published(published), "--", PUBLISHED_HOURS)
@@ -93,10 +93,12 @@ def plot(folder: Path, published: Path | None, out: Path) -> str:
     return markdown(header, rows)
 
 
-def _draw(axes: Axes, methods: dict[str, list[Search]], style: str, horizon: float) -> None:
+def _draw(
+    axes: Axes, methods: dict[str, list[Search]], style: str, end: float | None = None
+) -> None:
     for name, searches in methods.items():
-        # A mean is drawn only as far as every seed has got.
-        hours = np.linspace(0, min(horizon, *(search.hours for search in searches)), 500)
+        # Our studies may be unfinished, so their mean goes only as far as every seed has got.
+        hours = np.linspace(0, end or min(search.hours for search in searches), 500)
         best = np.array([search.best_at(hours.tolist()) for search in searches])
         best[np.isinf(best)] = np.nan
         label = f"{name} (seeds: {len(searches)})"
@@ -104,4 +106,4 @@ def _draw(axes: Axes, methods: dict[str, list[Search]], style: str, horizon: flo
         axes.fill_between(hours, best.min(0), best.max(0), color=line.get_color(), alpha=0.12, lw=0)
     axes.set(xlabel="Hours charged", ylabel="Best val_bpb so far: mean and range")
     axes.grid(alpha=0.3)
-    axes.legend()
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, fontsize="small")
