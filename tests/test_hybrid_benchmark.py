@@ -1,6 +1,7 @@
 """The comparison with keep-or-revert and the other rivals, on the tasks that need no data."""
 
 import random
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -93,7 +94,7 @@ def test_every_method_gets_the_same_ideas_in_the_same_order(lab, drawn, tmp_path
     assert study.nodes[1].state == "answered"
     assert lab.held_out(handed[-1]) < lab.held_out(handed[0])
     drawn.clear()
-    assert len(list(evolve.openevolve(lab, 1, budget=8, greedy=True, edits=1))) == 8
+    assert len(list(evolve.openevolve(replace(lab, budget=8), 1, greedy=True, edits=1))) == 8
     assert len(drawn) >= 3
     assert drawn == expected[: len(drawn)]
 

@@ -13,7 +13,7 @@ from benchmarks.hybrid import local, methods, results
 from benchmarks.hybrid.lab import Lab
 from benchmarks.hybrid.tasks import SCORERS
 
-DEVELOPMENT_SEEDS, FINAL_SEEDS = range(3), range(100, 106)
+DEVELOPMENT_SEEDS, FINAL_SEEDS = range(2), range(100, 105)
 
 
 def main() -> None:
@@ -22,9 +22,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--tasks", nargs="+", choices=SCORERS, default=list(SCORERS))
     parser.add_argument("--seeds", nargs="+", type=int)
-    parser.add_argument("--final", action="store_true", help="unused seeds, and the ablations")
+    parser.add_argument("--final", action="store_true", help="new seeds, longer, with ablations")
     arguments = parser.parse_args()
-    labs = [Lab(task, arguments.data.resolve()) for task in arguments.tasks]
+    budgets = [80, 160] if arguments.final else [80]
+    labs = [Lab(task, arguments.data.resolve(), max(budgets)) for task in arguments.tasks]
     if arguments.command == "local":
         folder = Path(tempfile.mkdtemp(prefix="hybridsearch-local-"))
         print(local.comparison(labs, arguments.seeds or [0], folder))
@@ -42,10 +43,12 @@ def main() -> None:
         }
         for lab in labs
     }
-    for after in (methods.BUDGET // 2, methods.BUDGET):
-        print(results.losses(curves, after), end="\n\n")
-    if arguments.command == "compare":
-        print(results.comparison(curves, ours, list(methods.RIVALS)))
+    # No method knows its budget, so the start of a long study is a short one.
+    for budget in budgets:
+        cut = {task: {m: rows[:, :budget] for m, rows in c.items()} for task, c in curves.items()}
+        print(f"After {budget} evaluations", results.losses(cut), sep="\n\n", end="\n\n")
+        if arguments.command == "compare":
+            print(results.comparison(cut, ours, list(methods.RIVALS)), end="\n\n")
 
 
 if __name__ == "__main__":

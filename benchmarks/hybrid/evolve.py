@@ -60,13 +60,13 @@ class Session:
         return result
 
 
-def openevolve(lab: Lab, seed: int, *, budget: int, greedy: bool, edits: int) -> Iterator[str]:
+def openevolve(lab: Lab, seed: int, *, greedy: bool, edits: int) -> Iterator[str]:
     session = Session(lab, seed, edits)
     with tempfile.TemporaryDirectory() as name, serving(session.answer, session.evaluate) as port:
         folder = Path(name)
         llm = {"api_base": f"http://127.0.0.1:{port}/v1", "api_key": "none"}
         config = {
-            "max_iterations": budget - 1,
+            "max_iterations": lab.budget - 1,
             "random_seed": seed,
             "llm": llm | {"models": [{"name": "pool"}]},
             "database": {"random_seed": seed} | (GREEDY if greedy else {}),
@@ -82,9 +82,9 @@ def openevolve(lab: Lab, seed: int, *, budget: int, greedy: bool, edits: int) ->
             capture_output=True,
             text=True,
         )
-        if run.returncode or len(session.handed) != budget:
+        if run.returncode or len(session.handed) != lab.budget:
             raise RuntimeError(
-                f"OpenEvolve made {len(session.handed)} of {budget} evaluations:\n"
+                f"OpenEvolve made {len(session.handed)} of {lab.budget} evaluations:\n"
                 + run.stderr[-3000:]
             )
         best = (folder / "out/best/best_program.py").read_text()

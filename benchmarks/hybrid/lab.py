@@ -56,6 +56,8 @@ def digest(files: Iterable[Path]) -> str:
 class Lab:
     task: str
     data: Path
+    #: Evaluations for each study.
+    budget: int = 80
 
     def __post_init__(self) -> None:
         # Imports and missing data must not count against a program.

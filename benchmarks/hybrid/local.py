@@ -14,7 +14,6 @@ from hybridsearch.records import TrialRecord
 
 #: The model is slow, so a study ends once this many of its steps have been judged.
 STEPS = 4
-MAX_TRIALS = 80
 
 
 def _stop_when_judged(study: hs.Study, _: TrialRecord) -> None:
@@ -32,7 +31,7 @@ def _row(lab: Lab, seed: int, folder: Path) -> list[str]:
     )
     began = time.process_time()
     study = hs.Study(root.with_name("study"), llm="local", seed=seed, instructions=lab.pool.goal)
-    study.optimize(script, n_trials=MAX_TRIALS, callbacks=[_stop_when_judged])
+    study.optimize(script, n_trials=lab.budget, callbacks=[_stop_when_judged])
     seconds = time.process_time() - began
     held_out = [trial.value for trial in study.trials if trial.purpose == "holdout"]
     spent, edits = len(study.trials) - len(held_out), study.nodes[1:]

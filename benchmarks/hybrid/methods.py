@@ -14,14 +14,12 @@ from benchmarks.hybrid import evolve, ours, rivals
 from benchmarks.hybrid.lab import Lab, digest
 from benchmarks.search.cache import location, remember
 
-BUDGET = 80
-
 Method = Callable[[Lab, int], Iterator[str]]
 
 OURS: dict[str, Method] = {
-    "hybridsearch": partial(ours.hybrid, budget=BUDGET),
-    "no carry-over": partial(ours.hybrid, budget=BUDGET, without="carry-over"),
-    "no retuning": partial(ours.hybrid, budget=BUDGET, without="retuning"),
+    "hybridsearch": partial(ours.hybrid),
+    "no carry-over": partial(ours.hybrid, without="carry-over"),
+    "no retuning": partial(ours.hybrid, without="retuning"),
 }
 
 #: The settings that were tried for each rival on the development seeds. The first did best.
@@ -40,8 +38,8 @@ VARIANTS: dict[str, dict[str, Method]] = {
     },
     "tuning each edit": {f"{n} trials": partial(rivals.tuning_each_edit, trials=n) for n in (2, 5)},
     "OpenEvolve": {
-        "greedy": partial(evolve.openevolve, budget=BUDGET, greedy=True, edits=1),
-        "defaults": partial(evolve.openevolve, budget=BUDGET, greedy=False, edits=1),
+        "greedy": partial(evolve.openevolve, greedy=True, edits=1),
+        "defaults": partial(evolve.openevolve, greedy=False, edits=1),
     },
 }
 RIVALS = {name: next(iter(variants.values())) for name, variants in VARIANTS.items()}
@@ -60,14 +58,14 @@ def curve(lab: Lab, method: Method, seed: int) -> list[float]:
 
     def measure() -> list[float]:
         began = time.monotonic()
-        handed = list(islice(method(lab, seed), BUDGET))
+        handed = list(islice(method(lab, seed), lab.budget))
         losses = {program: lab.held_out(program) for program in set(handed)}
         print(
             f"{lab.task}, seed {seed}, {label}: {time.monotonic() - began:.0f} s", file=sys.stderr
         )
         # A study that stops early keeps its answer.
-        return [losses[program] for program in handed + handed[-1:] * (BUDGET - len(handed))]
+        return [losses[program] for program in handed + handed[-1:] * (lab.budget - len(handed))]
 
-    key = repr((lab.fingerprint, label, seed, BUDGET, version))
+    key = repr((lab.fingerprint, label, seed, lab.budget, version))
     found: list[float] = remember(location("hybrid-curves", lab.task, key), measure)
     return found

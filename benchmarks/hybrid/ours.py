@@ -73,8 +73,8 @@ def study(
     return result, handed
 
 
-def hybrid(lab: Lab, seed: int, *, budget: int, without: str | None = None) -> Iterator[str]:
+def hybrid(lab: Lab, seed: int, *, without: str | None = None) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as patches:
         for name, value in WITHOUT[without].items() if without else ():
             patches.enter_context(patch(name, return_value=value))
-        return iter(study(lab, seed, budget, Path(folder))[1])
+        return iter(study(lab, seed, lab.budget, Path(folder))[1])

@@ -59,15 +59,15 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
 
 
-def losses(curves: Curves, after: int) -> str:
+def losses(curves: Curves) -> str:
     """With each method's share of the base program's loss, averaged over the tasks."""
     rows = []
     for method in next(iter(curves.values())):
-        ends = np.array([mean(task[method])[[0, after - 1]] for task in curves.values()])
+        ends = np.array([mean(task[method])[[0, -1]] for task in curves.values()])
         share = mean(ends[:, 1] / ends[:, 0])
         rows.append([method, *(f"{loss:#.4g}" for loss in ends[:, 1]), f"{share:.3f}"])
     base = ["Base program", *(f"{loss:#.4g}" for loss in ends[:, 0]), "1"]
-    return table([f"After {after} evaluations", *curves, "Share of the base"], [base, *rows])
+    return table(["Held-out loss", *curves, "Share of the base"], [base, *rows])
 
 
 def comparison(curves: Curves, methods: Iterable[str], rivals: Sequence[str]) -> str:
