@@ -83,6 +83,16 @@ def test_a_rival_pays_for_every_evaluation(lab, monkeypatch, name):
     assert run(lab, handed[-1], rivals.derive_seed(0, 0)) < runs[0]
 
 
+@pytest.mark.parametrize("task", tasks.SCORERS)
+def test_a_nudge_always_changes_a_number(task):
+    nudges, program, rng = rivals.Nudges(0, 0.2), pool.load(task).program, random.Random(0)
+    for _ in range(150):
+        nudged = nudges.propose(program)
+        assert nudged != program
+        nudges.tell(kept := rng.random() < 0.3)
+        program = nudged if kept else program
+
+
 def test_every_method_gets_the_same_ideas_in_the_same_order(lab, drawn, tmp_path):
     list(islice(rivals.edits_then_tuning(lab, 1, optimizer="random"), 24))
     expected = drawn.copy()

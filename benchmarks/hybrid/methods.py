@@ -25,8 +25,8 @@ OURS: dict[str, Method] = {
 #: The settings that were tried for each rival on the development seeds. The first did best.
 VARIANTS: dict[str, dict[str, Method]] = {
     "keep-or-revert": {
-        "1 edit a nudge": partial(rivals.keep_or_revert, edits=1),
         "3 edits a nudge": partial(rivals.keep_or_revert, edits=3),
+        "1 edit a nudge": partial(rivals.keep_or_revert, edits=1),
         "1 edit a nudge, small steps": partial(rivals.keep_or_revert, edits=1, step=0.1),
         "1 edit a nudge, fresh seeds": partial(rivals.keep_or_revert, edits=1, fresh_seeds=True),
     },
@@ -38,23 +38,26 @@ VARIANTS: dict[str, dict[str, Method]] = {
     },
     "tuning each edit": {f"{n} trials": partial(rivals.tuning_each_edit, trials=n) for n in (2, 5)},
     "OpenEvolve": {
-        "greedy": partial(evolve.openevolve, greedy=True, edits=1),
-        "defaults": partial(evolve.openevolve, greedy=False, edits=1),
+        "greedy": partial(evolve.openevolve, greedy=True, edits=3),
+        "defaults": partial(evolve.openevolve, greedy=False, edits=3),
     },
 }
 RIVALS = {name: next(iter(variants.values())) for name, variants in VARIANTS.items()}
 
 
 @cache
-def _library() -> str:
-    return digest(Path(hybridsearch.__file__).parent.rglob("*.py"))
+def _version(*, of_ours: bool) -> str:
+    """The code that a curve depends on. Of the library, rivals use little but the optimisers."""
+    here, library = Path(__file__).parent, Path(hybridsearch.__file__).parent
+    own = ["ours.py"] if of_ours else ["rivals.py", "evolve.py"]
+    used = (library if of_ours else library / "optimizers").rglob("*.py")
+    return digest(here / name for name in [*own, "pool.py"]) + digest(used)
 
 
 def curve(lab: Lab, method: Method, seed: int) -> list[float]:
-    """Ours is measured again when the library changes. A rival is remembered by its settings."""
     assert isinstance(method, partial)
     label = f"{method.func.__name__} {method.keywords}"
-    version = _library() if method in OURS.values() else ""
+    version = _version(of_ours=method in OURS.values())
 
     def measure() -> list[float]:
         began = time.monotonic()

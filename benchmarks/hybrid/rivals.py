@@ -45,11 +45,14 @@ class Nudges:
         self._turns += [n for n in new if n not in self._turns]
         slot = slots[self._turns[0]]
         step = self._steps.setdefault(slot.name, self._rng.choice([-1, 1]) * self._first_step)
-        step = math.copysign(max(abs(step), 1 / slot.range.size), step)
         here = slot.range.to_unit(slot.present)
-        if not 0 <= here + step <= 1:
-            step = self._steps[slot.name] = -step
-        return with_values(program, {slot.name: slot.range.from_unit(here + step)})
+        # A small step can round to the same whole number, and a bound blocks one way.
+        for stretch in (sign * 1.3**power for sign in (1, -1) for power in range(60)):
+            value = slot.range.from_unit(min(max(here + step * stretch, 0.0), 1.0))
+            if not math.isclose(value, slot.present):  # type: ignore[arg-type]
+                break
+        self._steps[slot.name] = step * stretch
+        return with_values(program, {slot.name: value})
 
     def tell(self, kept: bool) -> None:
         name = self._turns[0]
