@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -47,7 +48,8 @@ class Capacity:
                 warnings.warn("The cluster has no worker. The study waits for one.", stacklevel=1)
                 self._warned = True
             return None
-        return self._crowding.instead(state, wish, self._slots)
+        room = (self._rules.max_trials or math.inf) - state.spent - len(state.running)
+        return self._crowding.instead(state, wish, self._slots, room)
 
     def close(self, state: State, record: Record) -> None:
         _note(state, record, self._crowding.doubt(state))

@@ -85,6 +85,7 @@ class Crowding:
             return False
         if self._point is not line.best:
             self._point, self._runs = line.best, {"alone": [], "crowded": []}
+            self._company = 0
         return True
 
     def _trials(self, state: State, step: Step) -> list[TrialRecord]:
@@ -135,8 +136,11 @@ class Crowding:
             f"before that could be told from noise. {_ADVICE}"
         )
 
-    def instead(self, state: State, wish: Work, slots: int) -> Work | None:
-        """What to start in place of the policy's wish, or None to wait."""
+    def instead(self, state: State, wish: Work, slots: int, room: float) -> Work | None:
+        """What to start in place of the policy's wish, or None to wait.
+
+        `room` is how many more trials the budget lets start.
+        """
         if not self._due(state, slots):
             return wish
         assert self._point
@@ -151,7 +155,9 @@ class Crowding:
             return wish
         runs = self._runs[step]
         several = len(runs) in (1, 2) and bool(self._losses(state, step))
-        if step == "crowded" and waiting and not several:
+        # The first goes last, when the other slots' processes have started up too.
+        early = not runs and self._company < min(slots, room) - 1
+        if step == "crowded" and (early or (waiting and not several)):
             if tunable(point.node.space):
                 self._company += 1
                 # A repeat of the best point would take the distortion into its value.

@@ -9,21 +9,31 @@ import hybridsearch as hs
 from hybridsearch.crowding import next_step
 from tests.kit import GOOD, SCORER, eventually
 
-#: A stand-in for a timing, free of this machine's load. Its value grows with the number of trials
-#: that the journal shows to be running, and a run in company lasts until it has seen that.
+#: A stand-in for a timing, free of this machine's load: it doubles where the journal shows that
+#: the run has had company. A run that the guard makes for company waits until there is some.
 CROWDED = """\
-import os, random, time
-from model import loss
+import json, os, random, time
+from model import X, loss
 
-def running():
-    text = open({journal!r}).read()
-    return text.count("TrialStarted") - text.count("TrialEnded")
+def look():
+    running, company, mine = set(), set(), None
+    for event in map(json.loads, open({journal!r}).read().split("\\n")[:-1]):
+        if event["type"] == "TrialStarted":
+            running.add(event["number"])
+            company |= running if len(running) > 1 else set()
+            same = str(event["seed"]) == os.environ["HYBRIDSEARCH_SEED"]
+            mine = event if same and event["params"].get("X", X) == X else mine
+        elif event["type"] == "TrialEnded":
+            running.remove(event["number"])
+    probe = mine["number"] and mine["purpose"] == "baseline" and "repeats" not in mine
+    return mine["number"] in company, probe and {name!r} == "cost"
 
-most = running()
-for _ in range(15):
+for _ in range(250):
+    crowded, probe = look()
+    if crowded or not probe:
+        break
     time.sleep(0.02)
-    most = max(most, running())
-print("METRIC {name}=%r" % (loss() * most * random.uniform(1, 1.001)))
+print("METRIC {name}=%r" % (loss() * (1 + crowded) * random.uniform(1, 1.001)))
 """
 
 
@@ -39,13 +49,18 @@ def crowded(project, study, name):
     return project.script(metric=name)
 
 
+def until_noted(study, trial):
+    if "one at a time" in study.summary():
+        study.stop()
+
+
 def test_a_timing_under_any_name_is_found_by_measurement(open_study, project):
     study = open_study()
     with pytest.warns(UserWarning, match=r"among other trials and 19\.\d+ alone"):
-        study.optimize(crowded(project, study, "cost"), 22, n_jobs=3)
-    assert "one at a time" in study.summary()
-    study.optimize(crowded(project, study, "cost"), 3, n_jobs=3)
-    assert max(overlapping(study.trials)) < 20
+        study.optimize(crowded(project, study, "cost"), 500, n_jobs=3, callbacks=[until_noted])
+    found = len(study.trials)
+    study.optimize(crowded(project, study, "cost"), 4, n_jobs=3)
+    assert overlapping(study.trials[found:]) == []
     assert overlapping([study.best_trial, *(t for t in study.trials if t.repeats == 0)]) == []
 
 
@@ -59,7 +74,7 @@ def test_a_metric_named_like_a_timing_is_never_crowded(open_study, project):
 def test_a_short_call_says_that_it_could_not_tell(open_study, project):
     study = open_study()
     with pytest.warns(UserWarning, match="the call ended before"):
-        study.optimize(crowded(project, study, "cost"), 4, n_jobs=3)
+        study.optimize(crowded(project, study, "cost"), 3, n_jobs=3)
 
 
 @pytest.mark.filterwarnings("error")
@@ -88,7 +103,7 @@ def verdict(rng, slowdown, noise):
 
 @pytest.mark.parametrize(
     ("slowdown", "noise", "least", "most"),
-    [(1, 0.002, 0, 0), (1, 0.2, 0, 0.02), (1.2, 0.02, 0.99, 1), (2, 0.1, 0.99, 1)],
+    [(1, 0.002, 0, 0), (1, 0.2, 0, 0.02), (1.2, 0.02, 0.99, 1), (1.5, 0.15, 0.68, 1)],
 )
 def test_how_often_the_guard_is_right(slowdown, noise, least, most):
     rng = random.Random(0)
