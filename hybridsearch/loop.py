@@ -102,8 +102,10 @@ class Loop:
             for completion in self._background.ready():
                 completion()
             deadline = self.settings.deadline
-            if deadline is not None and time.monotonic() >= deadline:
-                self.halt = self.halt or Stop("timeout", "the time is up")
+            late = deadline is not None and time.monotonic() >= deadline
+            # Edits that are paid for run on after the money is spent, but not after the time is.
+            if late and (not self.halt or self.halt.reason == "cost"):
+                self.halt = Stop("timeout", "the time is up")
             if self.halt and self.advisor:
                 self.advisor.cancel()
             rules = capacity.rules(self.state, self.record)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import hybridsearch as hs
-from tests.kit import GOOD, MODEL, PYTHON, SCORER, alive, git
+from tests.kit import GOOD, MODEL, PYTHON, RETURN, SCORER, alive, edit, git
 
 
 def test_each_trial_is_a_commit_of_what_ran(open_study, project):
@@ -242,6 +242,17 @@ def test_outputs_are_kept_for_the_winner_and_reach_the_holdout(open_study, proje
     assert float((study.best_outputs / "out/value").read_text()) == study.best_value
     assert [t.value for t in study.trials[12:]] == [20, study.best_value + 1]
     assert len(list((study.path / "outputs").iterdir())) <= 3
+
+
+def test_a_held_nodes_outputs_wait_for_its_approval(open_study, project, server):
+    project.write({"score.py": SCORER + "print(loss(), file=open('value', 'w'))"})
+    suspect = edit(RETURN, "    import builtins\n    return (X - 1) ** 2 + 5")
+    study = open_study(llm=server.model(suspect))
+    study.optimize(project.script(outputs="value"), 14)
+    study.approve(1)
+    study.optimize(project.script(outputs="value"), 0)
+    assert study.best_node.number == 1
+    assert float((study.best_outputs / "value").read_text()) == study.best_value
 
 
 @pytest.mark.parametrize(

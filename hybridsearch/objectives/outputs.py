@@ -40,7 +40,8 @@ def prune(study: Path, state: State) -> None:
     if not (state.measured and folder.exists()):
         return
     points = [point for line in state.lines if line.wins for point in (line.baseline, line.best)]
-    for node in (state.line.best.node, *state.line.open):
+    held = [node for node in state.line.nodes if node.held]
+    for node in (state.line.best.node, *state.line.open, *held):
         points += filter(None, (node.leader, node.contest))
     wanted = {str(n) for n in (*(point.runs[-1].number for point in points), *state.running)}
     for path in folder.iterdir():
