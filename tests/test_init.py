@@ -146,6 +146,11 @@ def test_constants_are_sought_in_what_a_bare_script_imports(init):
     assert script["editable"] == ["main.py", "model.py"] and "space" not in script
 
 
+def test_a_benchmark_in_javascript_stays_protected(init):
+    files = {"bench.js": 'const { f } = require("./src/f");\n', "src/f.js": "const HASHES = 2;\n"}
+    assert init(files, "bench.js", "--metric", "ms")["script"]["editable"] == ["src/f.js"]
+
+
 def test_a_command_runs_from_the_working_folder(init):
     script = init({}, "model.py", "--command", "python score.py", "--gate", "true")["script"]
     assert (script["command"], script["gate"], script["metric"]) == (

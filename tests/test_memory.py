@@ -98,6 +98,14 @@ def test_a_long_log_is_cut_to_its_largest_wins_and_latest_dead_ends():
     assert lines[1].startswith("- idea 1999 ")
 
 
+def test_a_log_reaches_the_model_and_not_the_results(project, server, open_study):
+    project.write({"results.tsv": TABLE})
+    study = open_study(llm=server.model())
+    study.optimize(project.script(), n_trials=7, progress=False)
+    assert any(LINES[0] in prompt for prompt in server.prompts)
+    assert study.best_value >= 10
+
+
 def test_hidden_logs_and_keys_stay_out(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "halve the batch")
     assert "halve" not in str(recall(TABLE))

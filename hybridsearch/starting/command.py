@@ -198,6 +198,6 @@ def _advise(plan: Plan) -> None:
         _say(f"Check the settings, then start with: {run}")
     else:
         _say(
-            "There is nothing to search yet. Mark a constant, as in `DEPTH = 8  # tune: 4..24`, or "
-            f"set `llm`. Then start with: {run}"
+            "There is nothing to search yet. Mark a constant, as in `DEPTH = 8  # tune: 4..24`, in "
+            f"an `editable` file, or set `llm`. Then start with: {run}"
         )

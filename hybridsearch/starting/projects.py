@@ -116,16 +116,23 @@ def read(path: Path) -> str:
 
 
 def imported(root: Path, script: str) -> list[str]:
-    """The project's own modules that a Python script imports, less those that judge it."""
-    text = read(root / script) if script.endswith(".py") else ""
-    found = re.findall(r"^(?:from|import)[ \t]+(\w[\w.]*)", text, re.MULTILINE)
-    paths = [
-        (folder / f"{module.replace('.', '/')}.py").as_posix()
-        for module in found
-        if not mentions(module, f"{_SCORERS}|metrics?|tests?|data\\w*|prepare")
-        for folder in (Path(script).parent, Path())
+    """The project's own modules that a script imports, less those that judge it."""
+    folder, suffix, paths = Path(script).parent, Path(script).suffix, []
+    if suffix == ".py":
+        found = re.findall(r"(?m)^(?:from|import)[ \t]+(\w[\w.]*)", read(root / script))
+        paths = [
+            base / f"{name.replace('.', '/')}.py" for name in found for base in (folder, Path())
+        ]
+    elif suffix in (".js", ".mjs"):
+        found = re.findall(r"""(?:require\(|from )["'](\.[^"']+)""", read(root / script))
+        paths = [(folder / name).with_suffix(suffix) for name in found if name.strip("./")]
+    return [
+        path
+        for path in dict.fromkeys(map(os.path.normpath, paths))
+        if (root / path).is_file()
+        and not path.startswith("..")
+        and not mentions(path, rf"{_SCORERS}|metrics?|tests?|data\w*|prepare")
     ]
-    return [path for path in dict.fromkeys(paths) if (root / path).is_file()]
 
 
 def _first(root: Path, names: Sequence[str]) -> str | None:
