@@ -29,7 +29,8 @@ class Slots:
         return repr((self, source_digest()))
 
     def search(self, run: Run) -> None:
-        simulate(run, decisions.Rules(slots=self.count))
+        # With the plateau stop both searches end level, and chance decides which passes the other.
+        simulate(run, decisions.Rules(slots=self.count, patience=None))
 
 
 def simulate(run: Run, rules: decisions.Rules) -> State:
