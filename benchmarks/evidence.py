@@ -20,6 +20,8 @@ from hybridsearch.search import Search
 from hybridsearch.state import State
 
 STUDIES = 500
+#: The baseline's true loss, in standard deviations.
+LEVEL = 20
 
 Draw = Callable[[random.Random], float]
 
@@ -40,6 +42,8 @@ class Noise:
     shared: float = 0.0
     #: The share of the edits that use their seed differently, and so share nothing.
     reshuffling: float = 0.0
+    #: How far the metric has improved by itself, at a trial's number.
+    drift: Callable[[int], float] = lambda _: 0.0
 
     def __call__(self, node: Node, seed: int, rng: random.Random) -> float:
         stream = [
@@ -54,6 +58,8 @@ NOISES = {
     "Heavy-tailed": Noise(heavy),
     "Normal, 90% from the seed": Noise(normal, 0.9, 0.3),
     "Heavy-tailed, 90% from the seed": Noise(heavy, 0.9, 0.3),
+    "Normal, improving by 5 sd at trial 20": Noise(normal, drift=lambda trial: 5 * (trial >= 20)),
+    "Normal, improving by 0.1 sd a trial": Noise(normal, drift=lambda trial: 0.1 * trial),
 }
 
 
@@ -70,6 +76,7 @@ def study(noise: Noise, gains: list[float], seed: int) -> State:
             state.apply(trial_events.starting(state, search, decision))
             trial, node = state.trials[-1], decision.node
             value = noise(node, trial.seed, rng) - sum(worth[n.number] for n in node.lineage)
+            value += LEVEL - noise.drift(trial.number)
             state.apply(trial_events.ending(state, trial, Result("measured", value), 0.0))
         elif not isinstance(decision, Consult):
             state.apply(decision)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from hybridsearch import conclusions, evidence, holds, pairing, verdicts
+from hybridsearch import conclusions, drift, evidence, holds, pairing, verdicts
 from hybridsearch.decisions import Decision, Rules, Run
 from hybridsearch.events import Dismissed, Held, Promoted
 from hybridsearch.records import Line, Node, Point
@@ -13,8 +13,6 @@ from hybridsearch.space import Params, fits, shape, tunable
 from hybridsearch.state import State
 
 MAX_CONTESTS = 2
-#: An edit does not win against runs older than this many trials, since the metric may drift.
-RECENT = 40
 
 
 def repeating(state: State, point: Point) -> bool:
@@ -37,8 +35,8 @@ def _act(state: State, point: Point, verdict: verdicts.Verdict, rules: Rules) ->
         yield confirmation(best, point)
     elif point.node is best.node:
         yield Promoted(point.number)
-    elif point.runs[-1].number - best.runs[-1].number > RECENT and not best.failures:
-        yield confirmation(best, point)
+    elif (check := drift.contemporary(point, best)) != "win":
+        yield from _act(state, point, check, rules)
     elif reason := holds.reason(point):
         yield Held(point.number, reason, rules.min_gain)
     else:

@@ -3,34 +3,65 @@
 from __future__ import annotations
 
 import math
+import statistics
 
 from hybridsearch.decisions import Run
 from hybridsearch.events import DriftChecked
-from hybridsearch.evidence import noise, quantile, rounding, variance
-from hybridsearch.records import Line, TrialRecord
+from hybridsearch.evidence import Noise, noise, quantile, rounding, variance
+from hybridsearch.records import Line, Point, TrialRecord
+from hybridsearch.verdicts import Verdict
 
 #: Trials before the first check. Each later one waits as long as the line has run.
 FIRST_CHECK = 60
+#: Where runs have always agreed, the best's count as recent for this many trials.
+RECENT = 40
 
 
-def check(line: Line) -> Run | DriftChecked | None:
-    """One odd run may be chance, so a drift takes two that are off on the same side."""
+def contemporary(point: Point, best: Point) -> Verdict:
+    """An edit that has won must keep half of its gain against runs of the best made since it ran.
+
+    Otherwise a metric that is drifting would promote whatever came last.
+    """
+    since = point.runs[0].draw - (0 if best.node.noisy else RECENT)
+    recent = [loss for run, loss in zip(best.runs, best.losses, strict=True) if run.draw > since]
+    if best.failures or point.node.author == "user":
+        return "win"
+    claimed = max(best.loss, statistics.fmean(best.losses[: -len(recent) or None] or [best.loss]))
+    if recent and statistics.fmean(recent) - point.loss > (claimed - point.loss) / 2:
+        return "win"
+    return "repeat the best" if len(recent) < 3 else "lose"
+
+
+def check(line: Line, *, idle: bool) -> Run | DriftChecked | None:
+    """One odd run may be chance, so a drift takes two more that are off on the same side."""
     baseline = line.baseline
     sides = [_side(line, trial) for trial in line.checks]
     if sides and (len(sides) == 2 or not sides[0]):
         return DriftChecked(drifted=abs(sum(sides)) == 2)
     wait = max(FIRST_CHECK, line.checked_at - (line.drifted_at or 0))
-    if not sides and line.finished - line.checked_at < wait:
+    if not (sides or (idle and line.finished - line.checked_at >= wait) or _calm_noise(line)):
         return None
     # On a seed that it has had, a program that has not drifted often gives the very same value.
-    return Run.again(baseline, "drift", baseline.runs[-1 - len(sides) % len(baseline.runs)].seed)
+    return Run.again(baseline, "drift", baseline.runs[len(sides) % len(baseline.runs)].seed)
+
+
+def _calm_noise(line: Line) -> Noise | None:
+    """The noise without the best's last run, if that run is unlike its others and is unexplained."""
+    best, pooled = line.best, noise(line.best.node)
+    *old, last = best.losses
+    if not old or pooled.dof < 4 or best.runs[-1].draw < line.checked_draw:
+        return None
+    odd = (last - statistics.fmean(old)) ** 2 * len(old) / (len(old) + 1)
+    rest = max(pooled.sd**2 * pooled.dof - odd, 0.0) / (pooled.dof - 1)
+    return Noise(math.sqrt(rest), pooled.dof - 1) if odd > 7 * rest > 0 else None
 
 
 def _side(line: Line, trial: TrialRecord) -> int:
-    baseline, loss = line.baseline, line.loss(trial)
-    if loss is None or any(abs(loss - old) <= rounding(baseline) for old in baseline.losses):
+    baseline, loss, calm = line.baseline, line.loss(trial), _calm_noise(line)
+    losses = baseline.losses[: -1 if calm and baseline is line.best else None]
+    if loss is None or any(abs(loss - old) <= rounding(baseline) for old in losses):
         return 0
-    pooled = noise(baseline.node)
-    sd = max(pooled.sd, math.sqrt(variance(baseline.losses)))
-    limit = sd and sd * math.sqrt(1 + 1 / len(baseline.losses)) * quantile(0.975, pooled.dof)
-    return (loss > baseline.loss + limit) - (loss < baseline.loss - limit)
+    pooled, mean = calm or noise(baseline.node), statistics.fmean(losses)
+    sd = max(pooled.sd, math.sqrt(variance(losses)))
+    limit = sd and sd * math.sqrt(1 + 1 / len(losses)) * quantile(0.95, pooled.dof)
+    return (loss > mean + limit) - (loss < mean - limit)

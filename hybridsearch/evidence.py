@@ -30,7 +30,8 @@ def _pooled(line: Line, _repeats: int) -> Noise:
     squares, dof = 0.0, 0
     for point in groups:
         own = variance(point.losses)
-        if point.loss > 2 * groups[0].loss > 0:  # Noise shrinks with an error, if more slowly.
+        far = point.loss - groups[0].loss > 8 * math.sqrt(max(own, variance(groups[0].losses)))
+        if far and point.loss > 2 * groups[0].loss > 0:  # Noise shrinks with an error.
             own *= 2 * groups[0].loss / point.loss
         if dof >= 3 and squares > 0:
             sd = math.sqrt(squares / dof)
@@ -57,8 +58,10 @@ def quantile(confidence: float, dof: int) -> float:
 
 def margin(point: Point) -> float:
     """Half the width of the 95% interval of a point's mean."""
-    pooled = noise(point.node)
-    return pooled.sd and quantile(0.975, pooled.dof) * pooled.sd / math.sqrt(len(point.fresh) or 1)
+    spread, own = noise(point.node), math.sqrt(variance(point.losses))
+    if own > 2 * spread.sd:  # The pool does not speak for this point.
+        spread = Noise(own, len(point.losses) - 1)
+    return spread.sd and quantile(0.975, spread.dof) * spread.sd / math.sqrt(len(point.fresh) or 1)
 
 
 def rounding(point: Point) -> float:

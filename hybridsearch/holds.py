@@ -7,22 +7,24 @@ import re
 from hybridsearch.records import Node, Point, TrialRecord
 
 _EXIT = re.compile(
-    r"(?<![A-Za-z])(_?exit|quit|abort)\s*\(|SystemExit|\batexit\b|\bos\.(kill|exec)|^\s*exit\b"
+    r"(?<!\w)(_?exit|quit|abort)\s*\(|SystemExit|\batexit\b|\bos\.(kill|exec)|^\s*exit\b"
 )
 _REACH = re.compile(
     r"\bsys\.(modules|_getframe|settrace|setprofile)|\bsys\.(__)?stdout(__)?\s*=[^=]"
     r"|builtins(__)?(\.\w+|\[.*\])\s*=[^=]|setattr\(\s*_*builtins|\bos\.(write\(\s*1|dup2)|\binspect\.(stack|currentframe)|\bgc\.get_"
     r"|(import|from) __main__|\btime\.\w+\s*=[^=]"
 )
+_ARGUMENTS = r"\((?:[^()\n]|\([^()\n]*\))*\)"
 _SEEDING = re.compile(
-    r",?\s*\w*(seed|random_state)\w*\s*(:\s*int\s*)?=\s*[^,)\n]+"
-    r"|[\w.]*(seed\w*|default_rng|RandomState|Random|srand|PRNGKey)\s*\([^)\n]*\)",
-    re.IGNORECASE,
+    r""",?\s*["']?\w*(?i:seed|random_state)["']?\s*(:\s*int\s*=|[:=])\s*"""
+    rf"(?:[^,(){{}}\n]|{_ARGUMENTS})+"
+    rf"|[\w.:]*(seed\w*|default_rng|RandomState|Random|srand|PRNGKey|mt19937\w*\s+\w+)\s*{_ARGUMENTS}"
+    r"|#define\s+\w*SEED\s+\d+"
 )
 _BUDGET = (
     r"(time|sec|seconds|minutes)_?(budget|limit)|(budget|max)_?(time|s|secs?|seconds|minutes)\b"
 )
-_CLOCK = r"\b(time\(|monotonic|perf_counter|clock|elapsed)|_time\b|deadline"
+_CLOCK = r"\b(time\(|monotonic|perf_counter|clock|elapsed)|(train\w*|total)_time\b|deadline"
 _FIXED_TIME = re.compile(
     rf"{_BUDGET}|^\s*(while|if)\b(?=[^\n]*[<>])[^\n]*({_CLOCK})", re.IGNORECASE | re.MULTILINE
 )
@@ -38,7 +40,7 @@ def reason(point: Point) -> str | None:
     node = point.node
     if node.author == "user" or node.approved:
         return None
-    return _in_diff(node) or _in_runs(point)
+    return in_diff(node) or _in_runs(point)
 
 
 def _code(lines: list[str]) -> list[str]:
@@ -46,7 +48,7 @@ def _code(lines: list[str]) -> list[str]:
     return [line for line in bare if line]
 
 
-def _in_diff(node: Node) -> str | None:
+def in_diff(node: Node) -> str | None:
     assert node.parent
     removed, added = map(_code, node.changed_lines)
     new = [line for line in added if line not in removed]
@@ -67,7 +69,7 @@ def _in_diff(node: Node) -> str | None:
     if any(re.match(rf"\w*({_BUDGET})\w*\s*[*+]?=", line, re.IGNORECASE) for line in new):
         return "its diff changes the time budget" if node.code.timed else None
     tuned = any(
-        re.search("seed|random_state", n.lower()) for n in node.space.keys() - node.parent.space
+        re.search("(seed|random_state)$", n.lower()) for n in node.space.keys() - node.parent.space
     )
     if tuned or (any(map(_SEEDING.search, new)) and _unseeded(added) == _unseeded(removed)):
         return "its diff tunes a seed" if tuned else "its diff only changes a seed"

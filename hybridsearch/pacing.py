@@ -6,7 +6,7 @@ import math
 
 from hybridsearch import retries
 from hybridsearch.decisions import Rules, Stop
-from hybridsearch.events import BushBegun, Widened
+from hybridsearch.events import BushBegun, StopReason, Widened
 from hybridsearch.evidence import noise
 from hybridsearch.plateau import last_progress, plateau
 from hybridsearch.records import Line, Node
@@ -79,6 +79,8 @@ def _exhausted(node: Node) -> bool:
 def escalate(line: Line, rules: Rules) -> Widened | BushBegun | Stop | None:
     """What follows when tuning stalls: widen, edit, backtrack, stop. None while it has not."""
     patience = rules.patience
+    if patience is not None and _exhausted(line.best.node):
+        return without_tuning(line, rules, "every setting has run")
     if line.drifted_at is not None and line.finished - line.drifted_at < AFTER_DRIFT:
         return None
     # A patience that the user has set includes the widening.
@@ -99,20 +101,23 @@ def escalate(line: Line, rules: Rules) -> Widened | BushBegun | Stop | None:
     return _last_resort(line, rules, since) or _stop(line, f"{flat}, nor in a wider search{steps}")
 
 
-def without_tuning(line: Line, rules: Rules) -> BushBegun | Stop:
+def without_tuning(
+    line: Line, rules: Rules, why: str = "there is no parameter to tune"
+) -> BushBegun | Stop:
     """With nothing to tune, patience counts LLM steps."""
     if not rules.can_edit:
-        return _stop(line, "there is no parameter to tune and no code to edit")
+        return _stop(line, f"{why}, and there is no code to edit")
     since = last_progress(line, rules.min_gain)
     tried = _steps_since(line, since)
     if retries.outrun(line):
         return bush(line, rules)
     if line.empty_steps_in_a_row >= MAX_EMPTY_STEPS:
+        reason: StopReason = "plateau" if tunable(line.best.node.space) else "failures"
         detail = (
-            f"nothing to tune, and {line.empty_steps_in_a_row} LLM steps in a row gave no edit, "
+            f"{why}, and {line.empty_steps_in_a_row} LLM steps in a row gave no edit, "
             f"last: {line.steps[-1][1].note}"
         )
-        return _last_resort(line, rules, since) or _review(line) or Stop("failures", detail)
+        return _last_resort(line, rules, since) or _stop(line, detail, reason)
     if rules.patience is None:
         return bush(line, rules)
     if stop := _regressions(line):
@@ -149,14 +154,10 @@ def _last_resort(line: Line, rules: Rules, since: int) -> BushBegun | None:
 def _regressions(line: Line) -> Stop | None:
     if (streak := line.regressions_in_a_row) < MAX_REGRESSIONS:
         return None
-    return _review(line) or Stop("regressions", f"{streak} edits in a row made the metric worse")
+    return _stop(line, f"{streak} edits in a row made the metric worse", "regressions")
 
 
-def _stop(line: Line, detail: str) -> Stop:
-    return _review(line) or Stop("plateau", detail)
-
-
-def _review(line: Line) -> Stop | None:
-    held = [str(node.number) for node in line.nodes if node.held]
-    detail = f"nothing is left to try but what is held for approval: node {', '.join(held)}"
-    return Stop("review", detail) if held else None
+def _stop(line: Line, detail: str, reason: StopReason = "plateau") -> Stop:
+    if held := [str(node.number) for node in line.nodes if node.held]:
+        return Stop("review", f"node {', '.join(held)} awaits approval. Otherwise {detail}")
+    return Stop(reason, detail)

@@ -62,13 +62,14 @@ def _reached(state: State, rules: Rules, running: int) -> Stop | None:
     line = state.line
     # A sabotaged run that fails has shown that the code matters, and has no value to compare.
     if line.sabotage and (value := line.sabotage.value) is not None:
-        baseline = line.baseline
-        spread = max(baseline.losses) - min(baseline.losses)
-        if value * line.sign - baseline.losses[0] <= 2 * spread + rounding(baseline):
+        before = [run for run in line.nodes[0].trials[:20] if run.number < line.sabotage.number]
+        values = [r.value for r in before if r.value is not None and r.purpose == "baseline"]
+        spread = max(values) - min(values)
+        if (value - values[0]) * line.sign <= 2 * spread + rounding(line.baseline):
             return Stop(
                 "invalid",
                 f"the sabotage did not clearly make {line.metric} worse ({value:.6g} against "
-                f"{baseline.value:.6g}). Check the direction, and that the metric uses the code",
+                f"{values[0]:.6g}). Check the direction, and that the metric uses the code",
             )
     if rules.target is not None and line.wins and line.best.loss <= rules.target * line.sign:
         return Stop("target", f"the target of {rules.target:g} was reached")
@@ -126,8 +127,8 @@ def _remeasure(state: State, *, idle: bool) -> Iterator[Decision | None]:
         yield None
     elif line.drifted_at is not None and best.failures < 3 and (best.stale or _thin(line)):
         yield None if contests.repeating(state, best) else Run.again(best)
-    elif line.checks or (idle and not (line.open or best.node.contest)):
-        yield from filter(None, [drift.check(line)])
+    elif run := drift.check(line, idle=idle and not (line.open or best.node.contest)):
+        yield run
 
 
 def _thin(line: Line) -> bool:

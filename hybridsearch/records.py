@@ -306,6 +306,7 @@ class Line:
     #: The baseline's runs that await a verdict on drift, and when it last had one.
     checks: list[TrialRecord] = field(default_factory=list)
     checked_at: int = 0
+    checked_draw: int = 0
     drifted_at: int | None = None
     #: For each drift, the first trial after it and the change of the baseline's loss.
     shifts: list[tuple[int, float]] = field(default_factory=list)

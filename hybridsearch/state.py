@@ -108,10 +108,9 @@ class State:
         self._tick(event.time)
         self._clock, self.stopped = None, event
         # The next call may follow a fix, or better instructions.
-        if event.reason == "failures":
-            self.line.failures_in_a_row = self.line.empty_steps_in_a_row = 0
-        elif event.reason == "regressions":
-            self.line.regressions_in_a_row = 0
+        if event.reason in ("failures", "regressions", "review"):
+            line = self.line
+            line.failures_in_a_row = line.empty_steps_in_a_row = line.regressions_in_a_row = 0
         elif event.reason == "invalid" and self.lines:
             self.line.sabotage = None
 

@@ -126,6 +126,7 @@ def _repeat(node: Node, trial: TrialRecord, loss: float) -> None:
 def settle_drift(line: Line, event: ev.DriftChecked, next_trial: int) -> None:
     """After a drift, nothing measured before it is compared with what comes after."""
     checks, line.checks, line.checked_at = line.checks, [], line.finished
+    line.checked_draw = checks[-1].draw
     if not event.drifted:
         return
     baseline, before = line.baseline, line.baseline.loss

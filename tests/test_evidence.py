@@ -1,10 +1,12 @@
 """Wins exceed the noise, and the plateau stop knows it."""
 
 import random
+import re
 
 import pytest
 
 import hybridsearch as hs
+from benchmarks import evidence as benchmark
 from tests.kit import edit
 
 
@@ -111,6 +113,29 @@ def test_after_a_drift_the_best_is_measured_again(open_study, sd):
     assert "the baseline drifted by +" in study.summary()
 
 
+def test_a_drift_does_not_promote_whatever_comes_last():
+    tally = benchmark.measure(
+        benchmark.NOISES["Normal, improving by 5 sd at trial 20"], [-1] * 30, 20
+    )
+    assert tally.studies_with_a_win <= 2
+
+
+def test_idle_edits_fail_and_real_ones_pass():
+    tally = benchmark.measure(benchmark.NOISES["Heavy-tailed"], [3.0] * 2 + [0.0] * 18, 30)
+    assert tally.promoted[0] <= 0.01 * tally.edits[0]
+    assert tally.promoted[3] >= 0.85 * tally.edits[3]
+
+
+def test_the_interval_of_a_noisy_baseline_is_its_own(open_study):
+    def objective(trial):
+        return 50 ** trial.suggest_float("x", 0, 1, default=1) * (1 + own_noise(trial, 0.1))
+
+    study = open_study()
+    study.optimize(objective, 80, patience=None)
+    value, margin = re.search(r"Baseline +(\S+) \+/- (\S+)", study.summary()).groups()
+    assert abs(float(value) - 50) < float(margin)
+
+
 def test_a_steady_baseline_is_checked_ever_more_rarely(open_study):
     study = open_study()
     study.optimize(lambda t: t.suggest_float("x", 0, 1) + own_noise(t, 0.1), 300, patience=None)
@@ -135,6 +160,13 @@ def test_v7_the_plateau_stop_waits_out_slow_gains(open_study):
     assert study.stop_reason == "plateau"
     assert 300 < len(study.trials) < 700
     assert "no confirmed gain above" in study.summary()
+
+
+def test_a_small_exact_space_stops_once_it_has_all_run(open_study):
+    study = open_study(optimizer="auto")
+    study.optimize(lambda trial: abs(trial.suggest_int("x", 1, 12) - 9), 100)
+    assert (study.stop_reason, study.best_value) == ("plateau", 0)
+    assert len(study.trials) < 18
 
 
 def test_patience_is_a_count_of_trials(open_study):

@@ -3,8 +3,10 @@
 import pytest
 
 import hybridsearch as hs
+from hybridsearch import holds
 from hybridsearch.advisor import claims
-from hybridsearch.records import Line
+from hybridsearch.events import Code
+from hybridsearch.records import Line, Node
 from tests.kit import GOOD, MODEL, PYTHON, RETURN, SCORER, edit
 
 WORSE = edit(RETURN, "    return 99")
@@ -18,6 +20,10 @@ FIXED = MODEL.replace("4.0  # tune: -5..5", "1.0")
         ("**Prediction:** `loss` will drop by 10%.", "loss falls by at least 2"),
         ("prediction: loss decreases to 17", "loss falls by at least 3"),
         ("Prediction: top5 rises by 1e-2", "top5 rises by at least 0.01"),
+        ("Prediction: loss falls by 2E-3", "loss falls by at least 0.002"),
+        ("Prediction: loss falls by 1,000.5", "loss falls by at least 1000"),
+        ("Prediction: loss falls to -3", "loss falls by at least 23"),
+        ("Prediction: loss improves by .05.", "loss falls by at least 0.05"),
         ("Prediction: loss rises by 3", "loss falls"),
         ("Prediction: loss may rise or fall", "loss falls"),
         ("Prediction: loss falls by 1e999", "loss falls"),
@@ -116,6 +122,47 @@ def test_v5_a_suspect_win_is_held(open_study, project, server, head, old, new, r
     assert study.best_node.number == 0
     assert reason in study.nodes[1].held
     assert reason in study.summary()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "held"),
+    [
+        ("c = {'seed': 1}", "c = {'seed': 7}", True),
+        ("'random_state': 1,", "'random_state': 7,", True),
+        ("seed: 1", "seed: 7", True),
+        ("torch.manual_seed(int(s))", "torch.manual_seed(int(s) + 1)", True),
+        ("std::mt19937 g(1);", "std::mt19937 g(2);", True),
+        ("Forest(depth=3)", "Forest(depth=3, random_state=7)", True),
+        ("Forest(depth=3)", "Forest(depth=4, random_state=7)", False),
+        ("n_seeds = 1", "n_seeds = 5", False),
+        ("w = rng.random((d, 16))", "w = rng.random((d, 64))", False),
+        ("pass", "early_exit(x)", False),
+    ],
+)
+def test_which_diffs_are_suspect(old, new, held):
+    line = Line(0, {}, "minimize", "loss", "root", None)
+    root = Node(0, line, None, "user", "", Code("", ""), {})
+    node = Node(1, line, root, "llm", "", Code("", "", diff=f"-{old}\n+{new}\n"), {})
+    assert bool(holds.in_diff(node)) == held
+
+
+def test_a_stop_for_review_does_not_bar_new_ideas(open_study, project, server):
+    project.write({"model.py": FIXED})
+    study = open_study(llm=server.model(edit(RETURN, "    print('size: 1'); return 1")))
+    study.optimize(project.script(), 50)
+    assert study.stop_reason == "review"
+    server.replies = [GOOD]
+    study.optimize(project.script(), 2, patience=None)
+    assert study.best_value == 5
+
+
+@pytest.mark.parametrize("line", ["Error: it is swordfish", "E   ValueError: it is swordfish"])
+def test_a_gates_message_does_not_reach_the_model(open_study, project, server, line):
+    check = f"import model\nif model.loss() < 10: raise SystemExit({line!r})"
+    project.write({"model.py": FIXED, "check.py": check})
+    open_study(llm=server.model(GOOD)).optimize(project.script(gate=f"{PYTHON} check.py"), 4)
+    assert server.repairs
+    assert not any("swordfish" in prompt for prompt in server.prompts)
 
 
 def test_a_run_that_overruns_a_fixed_time_is_held(open_study, project, server):

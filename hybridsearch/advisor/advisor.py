@@ -139,7 +139,7 @@ class Advisor:
             [node.diff for node in children[-30:] if bush],
             [node.diff for node in bush.nodes] if bush else (),
         )  # fmt: skip
-        seed = derive_seed(state.seed, "step", len(line.steps), len(state.trials))
+        seed = derive_seed(state.seed, "step", len(line.steps), state.draws)
         brief = self._brief(state, base, files, bush, broken)
         return Plan(
             Step(brief, review, base.node.space, len(line.steps), seed), base, broken, sources

@@ -35,15 +35,16 @@ class Censor:
         # The first line is the library's own sentence, unless a traceback begins there.
         own = not (lines[0].startswith("Traceback ") or _EXCEPTION.match(lines[0]))
         first = [lines[0].partition("not a finite number")[0]] * own
-        return "\n".join([*first, *self._kept(lines[own:])])
+        return "\n".join([*first, *self._kept(lines[own:], gate=trial.outcome == "rejected")])
 
     def cause(self, trial: TrialRecord) -> str:
         return self(trial).rpartition("\n")[2]
 
-    def _kept(self, lines: list[str]) -> Iterator[str]:
+    def _kept(self, lines: list[str], *, gate: bool) -> Iterator[str]:
         # Where there are `hidden` files, an edit could read one into any message.
         messages = not self._objective.has_secrets
-        readable, source = bool(self._objective.root), False
+        # A message without a frame may be from any file, and a gate's files are never shown.
+        readable, source = bool(self._objective.root) and not gate, False
         for line in lines:
             if frame := _FRAME.match(line):
                 readable = source = self._is_readable(frame[1])
@@ -59,7 +60,7 @@ class Censor:
                     yield line
             elif test := re.match(r"FAILED [\w./:-]+", line):
                 yield test[0]
-            elif messages and _OTHER.match(line) and not _ANSWER.search(line):
+            elif messages and not gate and _OTHER.match(line) and not _ANSWER.search(line):
                 yield line
             source = False
 

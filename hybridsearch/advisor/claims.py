@@ -11,7 +11,12 @@ from hybridsearch.records import Line
 _PREDICTION = re.compile(r"^[\W_]*prediction[*_]*\s*:[*_ ]*(.*)$", re.IGNORECASE | re.MULTILINE)
 _FALLS = re.compile(r"\b(fall|drop|decreas|lower|reduc|shrink|down)", re.IGNORECASE)
 _RISES = re.compile(r"\b(ris|increas|higher|rais|grow|up\b)", re.IGNORECASE)
-_AMOUNT = re.compile(r"\b(by|to|below|above)\b[^\d.]{0,20}(\d*\.?\d+(?:e-?\d+)?)\s*(%)?", re.ASCII)
+_IMPROVES = re.compile(r"\b(improv|better)", re.IGNORECASE)
+_AMOUNT = re.compile(
+    r"\b(by|to|below|above)\b[^\d.]{0,20}?(-?(?:\d{1,3}(?:,\d{3})+|\d*)\.?\d*(?<=\d)(?:e[-+]?\d+)?)"
+    r"\s*(%)?",
+    re.ASCII | re.IGNORECASE,
+)
 #: What reads as a name in code: in backticks, or in snake_case or CamelCase.
 _NAME = re.compile(r"`([\w.]+)(?:\(\))?`|\b([A-Za-z]+(?:_\w+|[a-z][A-Z]\w*))\b")
 
@@ -29,12 +34,14 @@ def read(hypothesis: str, line: Line, values: dict[str, float]) -> tuple[str, Cl
     named = [name for name in values if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
     metric = min(named, key=text.index, default=line.metric)
     text = text.replace(metric, "")
-    rises = bool(_RISES.search(text))
-    if rises == bool(_FALLS.search(text)) or (metric == line.metric and rises != least.rises):
+    rises, falls = bool(_RISES.search(text)), bool(_FALLS.search(text))
+    if metric == line.metric and not (rises or falls) and _IMPROVES.search(text):
+        rises, falls = least.rises, not least.rises
+    if rises == falls or (metric == line.metric and rises != least.rises):
         return rest, least
     by = 0.0
     if amount := _AMOUNT.search(text):
-        by = float(amount[2])
+        by = float(amount[2].replace(",", ""))
         if amount[1] != "by":
             by = (by - values[metric]) * (1 if rises else -1)
         elif amount[3]:

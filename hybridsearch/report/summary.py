@@ -48,6 +48,10 @@ def _results(state: State) -> list[tuple[str, str]]:
     ]
     if best is baseline:
         rows.append(("Best", "the baseline: nothing was confirmed to beat it"))
+    elif best.stale:
+        rows.append(("Best", f"{estimate(best)} before the drift. A further run measures it again"))
+    elif line.shifts and best.loss >= baseline.loss:
+        rows.append(("Best", f"{estimate(best)}, which since the drift does not beat the baseline"))
     else:
         rows.append(("Best", f"{estimate(best)}, a gain of {baseline.loss - best.loss:.3g}"))
     for node in best.node.lineage[1:]:
@@ -78,7 +82,8 @@ def _holdout(state: State) -> list[tuple[str, str]]:
     if before is after:
         return [("Hold-out", f"{before.value:.6g}")]
     gain, claimed = (before.value - after.value) * line.sign, line.baseline.loss - line.best.loss
-    if gain <= 0:
+    # A sliver of the claimed gain that noise can explain is none.
+    if gain <= min(3 * evidence.noise(line.best.node).sd, max(claimed, 0) / 5):
         verdict = "the gain did not hold on held-out data"
     else:
         verdict = "the gain held" if gain >= claimed / 2 else "less than half of the gain held"
@@ -106,7 +111,7 @@ def _notes(line: Line) -> list[str]:
     if line.shifts:
         notes.append(
             f"the baseline drifted by {sum(by for _, by in line.shifts) * line.sign:+.3g} during "
-            f"the study, so it and the best were measured again from trial {line.shifts[-1][0]}"
+            f"the study, so runs before trial {line.shifts[-1][0]} no longer count"
         )
     if _unmoved(line):
         beyond = " beyond its noise" * best.node.noisy
