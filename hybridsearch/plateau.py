@@ -19,7 +19,7 @@ def threshold(line: Line, min_gain: float) -> float:
     total = max(line.baseline.loss - best, 0.0)
     # A metric that falls towards zero is still improving while it sheds a good part of itself,
     # however small that is beside the gain so far.
-    relative = max(min(0.005 * total, 0.05 * abs(best)), 1e-7 * total)
+    relative = max(min(0.005 * total, 0.1 * abs(best)), 1e-7 * total)
     return max(min_gain, noise(line.best.node).sd, relative)
 
 
@@ -37,7 +37,7 @@ def plateau(line: Line, patience: Patience, min_gain: float) -> str | None:
     since = last_progress(line, min_gain)
     idle = line.finished - since
     if patience == "auto":
-        window = max(30 + 6 * len(tunable(line.best.node.space)), since // 2)
+        window = max(30 + 5 * len(tunable(line.best.node.space)), since // 2)
         if idle < window or _drifting_down(line, window, threshold(line, min_gain)):
             return None
     elif idle < patience:

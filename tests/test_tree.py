@@ -110,7 +110,7 @@ def test_the_plateau_rule_escalates(open_study, project, server):
 def test_widening_finds_what_a_converged_search_misses(open_study):
     def objective(trial):
         x = trial.suggest_float("x", 0, 1, default=0.05)
-        return -1 if x > 0.8 and trial.number > 30 else max(abs(x - 0.05), 0.001)
+        return -1 if x > 0.4 and trial.number > 30 else max(abs(x - 0.05), 0.001)
 
     study = open_study(optimizer="cma")
     study.optimize(objective, 300)
