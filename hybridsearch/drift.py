@@ -46,7 +46,7 @@ def check(line: Line, *, idle: bool) -> Run | DriftChecked | None:
 
 
 def _calm_noise(line: Line) -> Noise | None:
-    """The noise without the best's last run, if that run is unlike its others and is unexplained."""
+    """The noise without the best's last run, if that is unlike its others and unexplained."""
     best, pooled = line.best, noise(line.best.node)
     *old, last = best.losses
     if not old or pooled.dof < 4 or best.runs[-1].draw < line.checked_draw:

@@ -6,9 +6,9 @@ import errno
 import os
 import tempfile
 import time
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -19,24 +19,21 @@ from hybridsearch.advisor.models import Agent, Model, resolve
 from hybridsearch.decisions import Stop
 from hybridsearch.errors import InvalidInput, StudyUnavailable
 from hybridsearch.interop.direction import Direction, as_direction
-from hybridsearch.journal import Journal
 from hybridsearch.limits import Limits
 from hybridsearch.objectives.script import PathLike, Paths, Script
 from hybridsearch.plateau import Patience
-from hybridsearch.records import ModelCall, Node, Point, TrialRecord
-from hybridsearch.repo import Files, Repo
+from hybridsearch.records import Node, TrialRecord
 from hybridsearch.space import Params, as_value
-from hybridsearch.state import State
 from hybridsearch.trial import Trial, as_json
 from hybridsearch.unsupported import EXPORT, FOLDER, LIMITS, explained, missing
+from hybridsearch.view import StudyView
 
 if TYPE_CHECKING:
     import optuna
-    import pandas as pd
     from optuna.distributions import BaseDistribution
     from optuna.pruners import BasePruner
     from optuna.samplers import BaseSampler
-    from optuna.trial import FrozenTrial, TrialState
+    from optuna.trial import FrozenTrial
 
     from hybridsearch.loop import Loop
     from hybridsearch.objectives.protocol import Task
@@ -45,7 +42,7 @@ if TYPE_CHECKING:
 Function = Callable[..., Any]
 
 
-class Study:
+class Study(StudyView):
     """Opens the study in a folder, or creates it. See docs/reference.md.
 
     For `direction`, `optimizer` and `seed`, None means the stored value, or for a new study
@@ -72,9 +69,7 @@ class Study:
         self.llm = resolve(llm)
         self.instructions = instructions
         self._direction, self._optimizer, self._seed = direction, optimizer, seed
-        self.path = _folder(path)
-        self._journal = Journal(self.path)
-        self._repo = cache(partial(Repo, self.path))
+        super().__init__(_folder(path))
         self._loop: Loop | None = None
         self._asking: Search | None = None
         self._asked: dict[int, Trial] = {}
@@ -92,10 +87,6 @@ class Study:
         with self._journal.writing():
             if not self._journal.exists:
                 self._journal.record(created)
-
-    @property
-    def _state(self) -> State:
-        return self._journal.state
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -227,16 +218,6 @@ class Study:
     def add_trial(self, trial: FrozenTrial) -> None:
         self.add_trials([trial])
 
-    def to_optuna(
-        self,
-        storage: PathLike | optuna.storages.BaseStorage | None = None,
-        study_name: str | None = None,
-    ) -> optuna.Study:
-        """The present line as an Optuna study: in memory, or in a storage, URL or SQLite file."""
-        from hybridsearch.interop.exporting import export
-
-        return export(self._state, self.path, storage, study_name)
-
     def ask(self, fixed_distributions: Mapping[str, BaseDistribution] | None = None) -> Trial:
         """A trial to run yourself, and then to `tell`."""
         from hybridsearch.asking import ask, suggest
@@ -267,108 +248,6 @@ class Study:
     @property
     def direction(self) -> ev.Direction:
         return cast("ev.Direction", Direction(self._direction or self._state.direction))
-
-    @property
-    def trials(self) -> list[TrialRecord]:
-        return list(self._state.trials)
-
-    def get_trials(
-        self, deepcopy: bool = True, states: Container[TrialState] | None = None
-    ) -> list[TrialRecord]:
-        return [trial for trial in self._state.trials if states is None or trial.state in states]
-
-    @property
-    def nodes(self) -> list[Node]:
-        return list(self._state.nodes)
-
-    @property
-    def model_calls(self) -> list[ModelCall]:
-        return list(self._state.calls)
-
-    @property
-    def cost(self) -> float:
-        """Dollars spent on model calls with a known price."""
-        return self._state.cost
-
-    @property
-    def stop_reason(self) -> ev.StopReason | None:
-        stopped = self._state.stopped
-        return stopped.reason if stopped else None
-
-    @property
-    def _best(self) -> Point:
-        if not self._state.measured:
-            raise InvalidInput(f"The study in {self.path} has no measured trial yet.")
-        return self._state.line.best
-
-    @property
-    def best_value(self) -> float:
-        """With a noisy metric, the mean of the best point's fresh runs."""
-        return self._best.value
-
-    @property
-    def best_params(self) -> Params:
-        return dict(self._best.params)
-
-    @property
-    def best_trial(self) -> TrialRecord:
-        """The best point's most typical run."""
-        best = self._best
-        return min(best.runs, key=lambda run: abs((run.value or 0.0) - best.value))
-
-    @property
-    def best_node(self) -> Node:
-        return self._best.node
-
-    @property
-    def best_files(self) -> Files:
-        """The text of each edited or tuned file, with the best values written in."""
-        from hybridsearch.versions import files_of
-
-        return files_of(self._repo(), self._best) if self._best.node.code.paths else {}
-
-    @property
-    def best_functions(self) -> dict[str, str]:
-        """The source of each editable function, by name."""
-        return {path.removesuffix(".py"): text for path, text in self.best_files.items()}
-
-    @property
-    def best_outputs(self) -> Path | None:
-        """The folder with the winner's `outputs`."""
-        from hybridsearch.objectives import outputs
-
-        folder = outputs.kept(self.path, self._best.runs[-1].number)
-        return folder if folder.exists() else None
-
-    def summary(self) -> str:
-        from hybridsearch.report.summary import summary
-
-        return summary(self._state)
-
-    @explained
-    def trials_dataframe(self) -> pd.DataFrame:
-        from hybridsearch.report.tables import trials_dataframe
-
-        return trials_dataframe(self._state)
-
-    def report(self, path: PathLike | None = None) -> Path:
-        """Write the morning report, by default into the study's folder, and return its path."""
-        from hybridsearch.report import page
-
-        file = page.destination(self.path, path)
-        page.write(self._state, self.path, file)
-        return file
-
-    def watch(self, timeout: float | None = None) -> None:
-        """Show the study while another process runs it, until that run ends."""
-        from hybridsearch.report.notebook import watch
-
-        watch(self._journal, timeout)
-
-    def _repr_html_(self) -> str:
-        from hybridsearch.report.notebook import card
-
-        return card(self._state)
 
     if not TYPE_CHECKING:  # A checker would take every name for a member.
 

@@ -21,7 +21,7 @@ LAYERS = [
     "contract limits optimizers search trial",
     "keys journal repo objectives versions advisor pruning trial_events opening",
     "background capacity crowding loop asking approving",
-    "features report visualization applying interop starting call study config demo cli "
+    "features report visualization applying interop starting call view study config demo cli "
     "__init__ __main__",
 ]
 
