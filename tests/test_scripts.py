@@ -246,7 +246,7 @@ def test_outputs_are_kept_for_the_winner_and_reach_the_holdout(open_study, proje
 
 def test_a_held_nodes_outputs_wait_for_its_approval(open_study, project, server):
     project.write({"score.py": SCORER + "print(loss(), file=open('value', 'w'))"})
-    suspect = edit(RETURN, "    import builtins\n    return (X - 1) ** 2 + 5")
+    suspect = edit(RETURN, "    import atexit\n    return (X - 1) ** 2 + 5")
     study = open_study(llm=server.model(suspect))
     study.optimize(project.script(outputs="value"), 14)
     study.approve(1)
