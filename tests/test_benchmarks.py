@@ -78,6 +78,11 @@ def test_every_problem_starts_at_a_point_that_works(name: str) -> None:
     value = problem.evaluate(problem.active(problem.start), 0).value
     assert value is not None
     assert 0.05 < value < math.inf
+    run = Run(replace(problem, budget=1), 0)
+    AUTO.search(run)
+    assert run.curve.picked == [
+        pytest.approx(problem.noise_free(problem.active(problem.start)), rel=1e-4)
+    ]
 
 
 def test_noise_depends_on_both_point_and_seed() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.search.curve import Run
 from benchmarks.search.methods.optuna_peer import suggest
-from benchmarks.search.problem import Problem, is_active
+from benchmarks.search.problem import Number, Problem, is_active
 
 # Where the budget is time, the callback ends the run, and this only bounds a run of failures.
 MOST_TRIALS = 5000
@@ -61,7 +61,9 @@ def suggestions(trial: Any, problem: Problem) -> dict[str, Any]:
     params: dict[str, Any] = {}
     for p in problem.space:
         if is_active(p, params):
-            default = {} if p.default is None else {"default": p.default}
+            # The middle of an even count of integers is a tie, and all must break it alike.
+            tied = isinstance(p, Number) and p.integer and p.when is None
+            default = {"default": p.start} if tied or p.default is not None else {}
             params[p.name] = suggest(trial, p, **default)
     return params
 
