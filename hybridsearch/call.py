@@ -22,7 +22,7 @@ from hybridsearch.decisions import Rules
 from hybridsearch.errors import InvalidInput
 from hybridsearch.events import Direction
 from hybridsearch.journal import Journal
-from hybridsearch.keys import remember
+from hybridsearch.keys import remember_key
 from hybridsearch.limits import Limits, parse_limits
 from hybridsearch.loop import Loop, Settings, interrupt_running
 from hybridsearch.objectives import confinement, scratch
@@ -166,7 +166,8 @@ class Call:
         limits, pruning = parse_limits(self.limits), self._pruning()
         root = self.objective.root if isinstance(self.objective, Script) else Path.cwd()
         instructions = Instructions(study.instructions, root)
-        remember("API_KEY", getattr(study.llm, "api_key", None))
+        if isinstance(study.llm, Model):
+            remember_key(study.llm.name.partition(":")[0], study.llm.api_key)
         scratch.sweep(study.path)
         with contextlib.ExitStack() as on_error:
             if cluster := self._cluster(study):

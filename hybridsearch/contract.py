@@ -30,8 +30,10 @@ def differences(old: Mapping[str, str], new: Mapping[str, str], released: Set[st
 
 def explain(found: list[str]) -> str:
     more = f"; and {len(found) - 8} more" if len(found) > 8 else ""
+    written = any(phrase.startswith("file ") and phrase.endswith(" is new") for phrase in found)
+    hint = "Name a file that the script writes in `outputs`. " * written
     return (
         f"The run contract has changed: {'; '.join(found[:8])}{more}. New runs would not be "
-        "comparable with the recorded ones. Undo the change, or pass new_line=True (--new-line) "
-        "to start a new line in this study."
+        f"comparable with the recorded ones. {hint}Undo the change, or pass new_line=True "
+        "(--new-line) to start a new line in this study."
     )

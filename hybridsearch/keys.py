@@ -27,6 +27,16 @@ def remember(name: str, value: str | None) -> None:
         _remembered[value] = name
 
 
+def remember_key(provider: str, key: str | None) -> None:
+    """The study's own key is kept from trials, whatever its variable is called."""
+    variable = re.sub(r"\W.*", "", provider).upper() + "_API_KEY"
+    remember("HYBRIDSEARCH_API_KEY", key or os.environ.get(variable))
+
+
+def _llm_keys() -> set[str]:
+    return {value for value, name in _secrets() if _KEY.fullmatch(name)}
+
+
 def _secrets() -> Iterator[tuple[str, str]]:
     yield from list(_remembered.items())
     for name in os.environ:
@@ -37,7 +47,7 @@ def _secrets() -> Iterator[tuple[str, str]]:
 
 def environment_without_keys() -> dict[str, str]:
     """A key that was copied to a variable of another name goes too."""
-    keys = {value for value, name in _secrets() if _KEY.fullmatch(name)}
+    keys = _llm_keys()
     return {
         name: value
         for name, value in os.environ.items()
@@ -49,12 +59,12 @@ def dotenv_without_keys(data: bytes) -> bytes:
     """A file of `NAME=VALUE` lines, less its LLM keys. Its secrets are redacted from now on."""
     from dotenv.parser import parse_stream
 
-    kept = []
+    kept, keys = [], _llm_keys()
     for binding in parse_stream(io.StringIO(os.fsdecode(data))):
         name = (binding.key or "").removeprefix("\ufeff")
-        if _SECRET.fullmatch(name):
+        if _SECRET.fullmatch(name) and binding.value not in keys:
             remember(name, binding.value)
-        if not _SETS_KEY.search(binding.original.string):
+        if not (_SETS_KEY.search(binding.original.string) or binding.value in keys):
             kept.append(binding.original.string)
     return os.fsencode("".join(kept))
 

@@ -10,7 +10,7 @@ from hybridsearch.decisions import Consult, Decision, Repair, Rules, Run, Stop, 
 from hybridsearch.events import BushBegun, Widened
 from hybridsearch.evidence import rounding
 from hybridsearch.records import Line
-from hybridsearch.space import tunable
+from hybridsearch.space import fits, tunable
 from hybridsearch.state import State
 
 MAX_FAILURES_IN_A_ROW = 25
@@ -108,7 +108,9 @@ def _wishes(state: State, rules: Rules, thinking: bool) -> Iterator[Decision]:
         yield from filter(None, remeasuring)
     else:
         yield from contests.tune(state, rules)
-        yield from racing.race(state, rules, complete=not (bush or thinking))
+        # Beside a slow model, the other slots would go on tuning a parent that has been beaten.
+        overdue = rules.slots > 1 and line.bush is not None and line.bush.tuned >= 2 * rules.slots
+        yield from racing.race(state, rules, complete=overdue or not (bush or thinking))
         if bush:
             yield Consult(bush)
         elif not (thinking or line.open or line.best.node.contest or state.queue):
@@ -155,6 +157,13 @@ def _plan(state: State, rules: Rules) -> Iterator[Decision]:
 
 def first_trial(state: State) -> Run:
     params = state.queue[0].params if state.queue else {}
+    # Cut to the ranges, another tool's best would be a baseline that nobody chose.
+    if (
+        params
+        and state.queue[0].proposer == "import"
+        and not fits(state.line.nodes[0].space, params)
+    ):
+        params = {}
     return Run(state.line.nodes[0], "baseline", params, "user", queued=bool(state.queue))
 
 

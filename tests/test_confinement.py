@@ -243,3 +243,15 @@ def test_without_landlock_an_edit_needs_consent(open_study, project, server, mon
     with pytest.raises(hs.InvalidInput, match="confine=False"):
         study.optimize(project.script(), 9)
     assert study.trials == []
+
+
+def test_the_studys_own_key_reaches_no_trial(open_study, project, server, monkeypatch):
+    monkeypatch.setenv("VENDOR_SECRET", key := "a-key-of-some-length")
+    look = """
+        import os
+        print("loss:", 1 + ("VENDOR_SECRET" in os.environ) + len(open(".env").read()))
+    """
+    project.write({"score.py": look, ".env": f"OTHER={key}\n"})
+    study = open_study(llm=server.model(api_key=key))
+    study.optimize(project.script(), 3)
+    assert study.best_value == 1

@@ -369,3 +369,16 @@ def test_an_edit_reaches_an_import_in_the_body(open_study, server, tmp_path, mon
     study = open_study(llm=server.model("```\ndef part(ten=TEN): return ten - 7\n```"))
     study.optimize(objective, editable=[__import__("own_late").part], n_trials=4)
     assert study.best_value == 3
+
+
+def test_an_edit_can_use_a_pool_of_processes(open_study, server):
+    def part():
+        return 10
+
+    reply = (
+        "```\nimport multiprocessing\ndef helper(x): return x\ndef part():\n"
+        "    with multiprocessing.Pool(1) as pool: return sum(pool.map(helper, [1, 2]))\n```"
+    )
+    study = open_study(llm=server.model(reply))
+    study.optimize(lambda trial: part(), editable=part, n_trials=4)
+    assert study.best_value == 3

@@ -131,3 +131,12 @@ def test_the_dataframe_is_tidy(tmp_path):
     }  # fmt: skip
     assert table["value"].isna().tolist() == table["params_depth"].isna().tolist() == [False, True]
     assert table["datetime_start"].dt.year.tolist() == [1970, 1970]
+
+
+def test_another_tools_log_is_not_overwritten(read, story, tmp_path, capsys):
+    log = tmp_path / "results.tsv"
+    command = ["export", "tsv", str(story.folder), "-o", str(log)]
+    assert cli.main(command) == cli.main(command) == 0
+    log.write_text(theirs := "commit\tval_bpb\nabc1234\t0.99\n")
+    assert cli.main(command) == 1
+    assert log.read_text() == theirs

@@ -273,3 +273,31 @@ def test_a_proposed_range_holds_the_present_value(name, value):
 )
 def test_a_direction_is_guessed_only_from_a_clear_name(direction, names):
     assert {probing.direction_of(name) for name in names} == {direction}
+
+
+def test_what_is_measured_is_not_searched(init):
+    train = """\
+        import argparse
+        TRAIN_RATIO, LR = 0.8, 0.1
+        INPUT_DIM = 4
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--dataset", choices=["mnist", "cifar"], default="cifar")
+        parser.add_argument("--mode", choices=["easy", "hard"], default="hard")
+        parser.add_argument("--optimizer", choices=["sgd", "adam"], default="sgd")
+        parser.add_argument("--seed", type=int, default=1)
+        train_test_split(X, random_state=parser.parse_args().seed)
+    """
+    script = init({"train.py": train}, "train.py", "--metric", "loss")["script"]
+    assert script["space"].keys() - {"LR"} == {"optimizer"}
+    assert "SEED" not in script["command"]
+
+
+def test_a_seed_that_reaches_the_split_by_name_stays_fixed():
+    text = "SEED = 3\ntrain_test_split(X, random_state=SEED)\n"
+    assert offers.with_seed("a.py", text) == text
+
+
+def test_a_large_checkpoint_is_named_as_an_output(init, project):
+    files = {"train.py": TRAIN, "model.bin": bytes(11 * 2**20)}
+    assert init(files, "train.py", "--outputs", "model.bin")["script"]["outputs"] == ["model.bin"]
+    assert len(project.read("model.bin")) == 11 * 2**20

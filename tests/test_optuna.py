@@ -61,7 +61,7 @@ def test_a_driver_that_imports_can_run_again(open_study):
 
 def test_only_a_complete_and_feasible_trial_can_be_the_start(open_study, project):
     old, space = optuna.create_study(), {"X": optuna.distributions.FloatDistribution(-9, 9)}
-    for x, value in [(0, -math.inf), (1, -2), (2, -1), (3, None), (8, 5), (4, 6)]:
+    for x, value in [(0, -math.inf), (1, -2), (2, -1), (3, None), (5, 5), (4, 6)]:
         old.enqueue_trial({"X": x})
         trial = old.ask(space)
         trial.set_constraint("size", x == 1)
@@ -72,7 +72,7 @@ def test_only_a_complete_and_feasible_trial_can_be_the_start(open_study, project
     study = open_study()
     study.add_trials(old)
     study.optimize(project.script(), n_trials=3, progress=False)
-    assert study.trials[0].params == {"X": 5}  # The script's range ends there.
+    assert study.trials[0].params == {"X": 5}
 
 
 def test_what_cannot_be_imported_is_refused_whole(open_study):
@@ -205,3 +205,10 @@ def test_ask_takes_optunas_distributions(open_study):
 def test_an_unsupported_idiom_says_what_to_do(open_study, idiom, advice):
     with pytest.raises((hs.InvalidInput, AttributeError, TypeError), match=advice):
         idiom(open_study())
+
+
+def test_a_best_outside_the_ranges_is_not_the_baseline(open_study, project):
+    study, wide = open_study(), {"X": optuna.distributions.FloatDistribution(-9, 9)}
+    study.add_trial(optuna.create_trial(params={"X": 7.5}, distributions=wide, value=0))
+    study.optimize(project.script(), 3)
+    assert study.trials[0].params == {"X": 4}

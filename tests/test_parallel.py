@@ -153,3 +153,19 @@ def test_too_many_jobs_or_too_large_an_attribute(open_study):
         open_study().optimize(objective, 3, n_jobs=5000)
     with pytest.raises(hs.InvalidInput, match="at most 1 MiB"):
         open_study().optimize(objective, 3)
+
+
+def test_a_slow_model_does_not_hold_up_a_winner(open_study, project, server):
+    def slow():
+        eventually(lambda: study.best_node.number == 1, 60)
+        return "I have no more ideas."
+
+    def enough(study, _):
+        if study.best_node.number:
+            study.stop()
+
+    study = open_study(llm=server.model(GOOD, slow))
+    study.optimize(project.script(), 2000, n_jobs=2, patience=None, callbacks=[enough])
+    first = next(trial.number for trial in study.trials if trial.node == 1)
+    assert study.best_node.number == 1
+    assert sum(trial.node == 0 for trial in study.trials[first:]) < 30

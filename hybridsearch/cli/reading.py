@@ -114,6 +114,15 @@ def export(arguments: Namespace) -> None:
     write = {"markdown": journal_text.markdown, "csv": sheets.trials_csv, "tsv": sheets.results_tsv}
     text = write[arguments.format](state)
     if arguments.output:
-        Path(arguments.output).expanduser().write_text(text, encoding="utf-8")
+        file = Path(arguments.output).expanduser()
+        # An autoresearch log has the same name and is seldom in git. Its first run tells it apart.
+        first_run = text.partition("\n")[2].partition("\t")[0]
+        if (
+            arguments.format == "tsv"
+            and file.is_file()
+            and f"\n{first_run}\t".encode() not in file.read_bytes()
+        ):
+            raise InvalidInput(f"{file} is not this study's export. Name another file.")
+        file.write_text(text, encoding="utf-8")
     else:
         print(text, end="")

@@ -15,7 +15,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import msgspec
@@ -154,18 +154,19 @@ def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: 
     source = call.sources[file]
     scope: dict[str, Any] = {}
     words = set(re.findall(r"\w+", source))
-    for alias, module, attribute in call.imports[name]:
+    for alias, origin, attribute in call.imports[name]:
         if alias in words:
-            found = importlib.import_module(module)
+            found = importlib.import_module(origin)
             scope[alias] = getattr(found, attribute) if attribute else found
     scope |= defaults | function.__globals__ | closure_of(function)
     scope.pop(name, None)
     # Under another name, an edit's `if __name__ == "__main__":` block does not run.
     scope["__name__"] = EDIT_MODULE
-    sys.modules.setdefault(EDIT_MODULE, sys.modules["__main__"])
+    module = sys.modules.setdefault(EDIT_MODULE, ModuleType(EDIT_MODULE))
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     # This inherits `annotations` from __future__: they may name what never reached this process.
     exec(compile(source, file, "exec"), scope)
+    vars(module).update(scope)  # `multiprocessing` finds an edit's helpers there.
     _redirect(function, scope[name])
     # Other modules import the function from its file, not from the pickle.
     if function.__qualname__ == name and function.__module__ in call.shared:

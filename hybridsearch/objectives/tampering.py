@@ -81,7 +81,7 @@ def _planted(files: Container[str]) -> Iterator[str]:
     # Silencing warnings is common, and moves no score. Later imports copy the replacement.
     visited = set(map(id, vars(warnings).values()))
     for module_name, module in list(sys.modules.items()):
-        if not isinstance(module, ModuleType):
+        if module_name == EDIT_MODULE or not isinstance(module, ModuleType):
             continue
         for name, value in list(vars(module).items()):
             if id(value) in visited:

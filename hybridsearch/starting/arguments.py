@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metric", metavar="NAME", help="the number to improve; with it, nothing is run")
     add("--direction", choices=["minimize", "maximize"], help="default: from the metric's name")
     add("--gate", metavar="COMMAND", help="tests that must pass before each run")
+    add("--outputs", nargs="+", default=[], metavar="PATH", help="what the script writes")
     add("--llm", help='a model to propose ranges, and for the study, such as "anthropic:MODEL"')
     add = parser.add_argument_group(
         "offers, asked in a terminal and otherwise declined"

@@ -14,6 +14,7 @@ from hybridsearch.advisor import memory
 from hybridsearch.advisor.models import Model
 from hybridsearch.errors import InvalidInput
 from hybridsearch.events import Direction
+from hybridsearch.objectives.constants import parse_python
 from hybridsearch.repo import Files
 from hybridsearch.space import with_default
 from hybridsearch.starting import finding, offers, probing, projects, ranges, writing
@@ -30,7 +31,7 @@ def start(arguments: argparse.Namespace) -> None:
     if os.path.lexists(root / config.NAME):
         raise InvalidInput(f"{root / config.NAME} exists. Edit it, or move it away to start anew.")
     plan = projects.recognise(root, named, arguments.how)
-    plan.gate = arguments.gate or plan.gate
+    plan.gate, plan.outputs = arguments.gate or plan.gate, arguments.outputs
     plan.llm = None if arguments.llm == "none" else arguments.llm
     if plan.kind:
         _say(f"This is {plan.kind}.")
@@ -86,7 +87,9 @@ def _choose(question: str, choices: Sequence[str], guess: str | None) -> str | N
 def _find(plan: Plan, *, flags: bool) -> None:
     found = finding.find(plan, flags=flags)
     seed = next((c for c in found if c.reach == "flag" and c.name == "seed"), None)
-    if seed and offers.SEED not in plan.command:
+    if seed and "seed" in offers.choosing_data(parse_python(seed.path, plan.files[seed.path])):
+        _say(f"{seed.flag} chooses the data, so it stays fixed.")
+    elif seed and offers.SEED not in plan.command:
         plan.command += f" {seed.flag}=${offers.SEED}"
     plan.constants = [
         c for c in found if c.reach == "marked" or not ranges.belongs_to_measurement(c.name)

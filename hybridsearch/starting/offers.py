@@ -62,14 +62,26 @@ def _must_lead(statement: ast.stmt) -> bool:
     return docstring or getattr(statement, "module", None) == "__future__"
 
 
+def _called(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def choosing_data(module: ast.Module) -> set[str]:
+    """The names, and attributes such as `args.seed`, that are passed to what makes the data."""
+    calls = (n for n in ast.walk(module) if isinstance(n, ast.Call) and mentions(_called(n), _DATA))
+    parts = (part for call in calls for part in ast.walk(call))
+    return {getattr(part, "attr", None) or getattr(part, "id", "") for part in parts}
+
+
 def _seeds(module: ast.Module) -> Iterator[ast.expr]:
+    fixed = choosing_data(module)
     for name, value in assignments(module):
-        if mentions(name, "seed|random state") and not mentions(name, _DATA):
+        if mentions(name, "seed|random state") and not (mentions(name, _DATA) or name in fixed):
             yield value
     for call in ast.walk(module):
         if not isinstance(call, ast.Call):
             continue
-        function = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+        function = _called(call)
         # `rng.random(5)` draws five numbers, and `random.Random(5)` is a seeded generator.
         if mentions(function, _SEEDERS) and function != "random":
             yield from call.args[:1]

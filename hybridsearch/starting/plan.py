@@ -52,6 +52,7 @@ class Plan:
     metric: str | None = None
     direction: Direction | None = None
     gate: str | None = None
+    outputs: list[str] = field(default_factory=list)
     sabotage: str | None = None
     timeout: float | None = None
     llm: str | None = None

@@ -29,7 +29,7 @@ def run_once(plan: Plan) -> tuple[dict[str, float], float]:
     space = {c.name: c.range for c in plan.searched("space", "flag") if c.range}
     script = Script(
         command, metric=_STAND_IN, root=plan.root, editable=plan.editable, gate=plan.gate,
-        space=space | {_STAND_IN: Int(0, 1)},
+        space=space | {_STAND_IN: Int(0, 1)}, outputs=plan.outputs,
     )  # fmt: skip
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "n_trials")
@@ -39,7 +39,8 @@ def run_once(plan: Plan) -> tuple[dict[str, float], float]:
         except BaselineFailed:
             raise BaselineFailed(
                 f"`{plan.full_command}` failed in a copy of the project, so nothing was written. "
-                f"--command says how to run it.\n{study.trials[0].error}"
+                "--command says how to run it, and --outputs names what it writes.\n"
+                f"{study.trials[0].error}"
             ) from None
         trial, output = study.trials[0], log_path(study.path, 0).read_bytes()
     metrics = trial.metrics | _with_spaces(output)

@@ -21,7 +21,14 @@ KNOWN = (
 _MEASUREMENT = (
     "seed|random state|eval\\w*|test\\w*|val|valid\\w*|holdout|k?folds?|splits|cv|budget|time ?out"
     "|expected|target|sample rate|classes|vocab|pi|flops"
+    "|data ?set|task|metrics?|(train\\w*|split) (ratio|frac\\w*|share|size|split|pct|percent)"
+    "|(in|input|out|output) (dim|size|features|channels|shape)"
     "|log|logging|print|verbose|debug|port|save|checkpoint|version|^device$|cuda|gpu"
+)
+#: Options that choose how the work is done. Another may choose what the work is.
+_METHODS = (
+    "optim\\w*|opt|act\\w*|sched\\w*|kernel|norm\\w*|init\\w*|pool\\w*|solver|algo\\w*|method"
+    "|kind|strategy|model|arch\\w*|criterion|booster|pattern|weights"
 )
 _WORKLOAD = (
     "n|num|count|size|len|length|width|height|samples|rows|cols|columns|items|points|features|noise"
@@ -40,6 +47,9 @@ def propose(constant: Constant) -> None:
     workload = mentions(name, f"{_WORKLOAD}|^[mtw]$")
     if constant.reach != "marked" and workload and not mentions(name, KNOWN):
         constant.doubt = "may set how much work a run does"
+    words = isinstance(constant.range, Choice) and isinstance(constant.value, str)
+    if constant.reach != "marked" and words and not mentions(name, f"{KNOWN}|{_METHODS}"):
+        constant.doubt = "may choose what is measured"
 
 
 def _range(name: str, value: Value) -> Range | None:

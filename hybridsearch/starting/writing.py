@@ -62,6 +62,7 @@ def settings(plan: Plan, sabotage: str | None) -> str:
         _line("editable", plan.editable, "Everything else is protected."),
         _line("gate", plan.gate, "Must pass before each run.", example="pytest -q"),
         _line("holdout", None, "The final test, on other data.", example="python test.py"),
+        _line("outputs", plan.outputs or None, "Kept for the winner.", example=["model.pt"]),
         _line("sabotage", plan.sabotage, "Must make it worse.", example=sabotage or "sh spoil.sh"),
         _line("timeout", plan.timeout, "Seconds for one run.", example=600),
         *["", "[script.space]"] * bool(listed),
