@@ -1,5 +1,6 @@
 """The comparison with keep-or-revert and the other rivals, on the tasks that need no data."""
 
+import pkgutil
 import random
 from dataclasses import replace
 from itertools import islice
@@ -107,6 +108,11 @@ def test_every_method_gets_the_same_ideas_in_the_same_order(lab, drawn, tmp_path
     assert len(list(evolve.openevolve(replace(lab, budget=8), 1, greedy=True, edits=1))) == 8
     assert len(drawn) >= 3
     assert drawn == expected[: len(drawn)]
+
+
+def test_the_ablations_patch_functions_that_the_library_has():
+    for patches in ours.WITHOUT.values():
+        assert all(callable(pkgutil.resolve_name(name)) for name in patches)
 
 
 def test_a_speed_up_compares_evaluations_for_the_same_result():

@@ -22,7 +22,7 @@ OURS: dict[str, Method] = {
     "no retuning": partial(ours.hybrid, without="retuning"),
 }
 
-#: The settings that were tried for each rival on the development seeds. The first did best.
+#: The settings that were tried for each rival on the development seeds. The first is compared.
 VARIANTS: dict[str, dict[str, Method]] = {
     "keep-or-revert": {
         "3 edits a nudge": partial(rivals.keep_or_revert, edits=3),
