@@ -13,9 +13,17 @@ Fate = Literal["held", "was contradicted", "is untested"]
 
 
 def comparison(point: Point, best: Point) -> str:
-    runs = len(point.fresh)
+    runs, node = len(point.fresh), point.node
     basis = f"{runs} fresh run{'s' * (runs > 1)}" if runs else "one run"
-    node, parts = point.node, [f"{point.value:.6g} in {basis}, against {best.value:.6g}."]
+    rival = f"{best.value:.6g}"
+    if (
+        node.noisy
+        and (gains := pairing.gains(point, best, fresh=runs > 0))
+        and len(gains) == (runs or 1)
+    ):
+        paired = point.value + statistics.fmean(gains) * node.line.sign
+        rival = f"{paired:.6g} on the same seed{'s' * (runs > 1)}"
+    parts = [f"{point.value:.6g} in {basis}, against {rival}."]
     if node.claim:
         parts.append(f'The prediction "{node.claim}" {prediction(node, point)}.')
     return " ".join([*parts, *filter(None, [node.doubt])])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hybridsearch import conclusions, drift, evidence, holds, pairing, verdicts
 from hybridsearch.decisions import Decision, Rules, Run
 from hybridsearch.events import Dismissed, Held, Promoted
-from hybridsearch.records import Line, Node, Point
+from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.space import Params, fits, shape, tunable
 from hybridsearch.state import State
 
@@ -95,10 +95,17 @@ def edit(state: State, point: Point, rules: Rules) -> Iterator[Decision]:
     """Take an edit's point to its verdict."""
     line = state.line
     control = _control(point, line.best)
-    if control is not None and not point.fresh and not _has_run(state, point, control):
+    run = None if control is None else _control_run(state, point, control)
+    if control is not None and not (point.fresh or run):
         yield Run(line.best.node, "search", control, "control")
     elif not (challenger(line, rules) or _controlling(state)):
-        yield from _act(state, point, verdicts.judge_edit(point, line.best, rules.min_gain), rules)
+        # The same gain may have been too small to confirm on the old code.
+        old = line.points.get(run.number) if run else None
+        if old and not pairing.ahead(point, old, pairing.lead(point, line.best)[0] / 2):
+            yield Dismissed(point.number)
+        else:
+            verdict = verdicts.judge_edit(point, line.best, rules.min_gain)
+            yield from _act(state, point, verdict, rules)
 
 
 def _control(point: Point, best: Point) -> Params | None:
@@ -113,11 +120,13 @@ def _control(point: Point, best: Point) -> Params | None:
     return None if shared.items() <= point.node.base.params.items() else params
 
 
-def _has_run(state: State, point: Point, control: Params) -> bool:
-    return any(
-        trial.proposer == "control" or trial.params == control
-        for trial in state.trials[point.number :]
-        if trial.node != point.node.number
+def _control_run(state: State, point: Point, control: Params) -> TrialRecord | None:
+    later = (t for t in state.trials[point.number :] if t.node != point.node.number)
+    runs = [
+        t for t in later if t.params == control or (t.proposer == "control" and t.repeats is None)
+    ]
+    return next(
+        (t for t in runs if t.params == control and t.value is not None), next(iter(runs), None)
     )
 
 

@@ -137,6 +137,8 @@ def _last_resort(line: Line, rules: Rules, since: int) -> BushBegun | None:
     """Discarded edits on the best node, and then new ideas for the nodes that it grew from."""
     if not rules.can_edit:
         return None
+    if retries.outrun(line):
+        return bush(line, rules)
     best = line.best.node
     recent = [bush for bush in line.bushes if bush.began >= since]
     room = LAST_RETRIES - sum(bool(node.sources) for bush in recent for node in bush.nodes)

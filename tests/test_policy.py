@@ -73,3 +73,33 @@ def test_a_study_drains_within_its_budget(seed, slots, sd, space):
     for node in state.nodes[1:]:
         assert len(node.earlier) <= 2
         assert not node.promoted or any(p.fresh for _, p in state.line.wins if p.node is node)
+
+
+def test_an_idle_edit_does_not_win_with_parameters_that_its_parent_could_not_confirm():
+    """The old code's gain at these parameters is real, and the edit adds nothing to it."""
+    credited = 0
+    for seed in range(60):
+        rng, search = random.Random(seed), Search("random", optimizers.factory("random"))
+        state, space = State(ev.Created(1, "minimize", "random", seed)), SPACES[1]
+        state.apply(ev.LineOpened({}, "minimize", "value"))
+        state.apply(ev.NodeAdded(None, "user", "", ev.Code("", "", space=space)))
+        rules = Rules(max_trials=40, patience=None)
+        while not isinstance(decision := policy.decide(state, rules), Stop):
+            if state.spent == 3 and len(state.nodes) == 1:
+                code = ev.Code("", "", space=space, start={"x": 0.0})
+                state.apply(ev.NodeAdded(0, "llm", "", code))
+            elif isinstance(decision, Run):
+                state.apply(trial_events.starting(state, search, decision))
+                trial = state.trials[-1]
+                x = trial.params.get("x", 0.5)
+                value = (
+                    -2.5 * (x == 0)
+                    + random.Random(f"{trial.seed} {x}").gauss()
+                    + rng.gauss(0, 0.05)
+                )
+                result = Result("measured", value, params={"x": x})
+                state.apply(trial_events.ending(state, trial, result, 0.0))
+            else:
+                state.apply(decision)
+        credited += state.nodes[1].promoted
+    assert credited <= 1
