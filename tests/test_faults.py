@@ -189,7 +189,8 @@ def test_f4_an_interrupt_in_the_callers_process(open_study):
 def start(project, extra="", before=""):
     driver = f"""
         {before}
-        import hybridsearch as hs
+        import signal, hybridsearch as hs
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         script = hs.Script({PYTHON + " score.py"!r}, root={str(project.root)!r}, metric="loss",
                            editable="model.py")
         hs.Study("study", optimizer="random"{extra}).optimize(script, 12)

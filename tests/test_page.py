@@ -90,7 +90,8 @@ def test_a_long_study_stays_light(tmp_path):
     [
         ([], "Yes, on fresh seeds"),
         ([10, 5], "Yes, on held-out data too"),
-        ([10, 9], "Partly"),
+        ([10, 8], "Partly"),
+        ([10, 9.5], "No: it did not hold"),
         ([10, 11], "No: it did not hold"),
     ],
 )
