@@ -51,5 +51,7 @@ def prediction(node: Node, point: Point) -> Fate:
     if beyond <= -slack or not rise:
         return "was contradicted"
     # A gain that the verdict has not confirmed is not called real here either.
-    confirmed = claim.metric != node.line.metric or len(point.fresh) > 0 or not slack
+    confirmed = (
+        claim.metric != node.line.metric or bool(point.fresh and point is node.contest) or not slack
+    )
     return "held" if beyond > 2 * slack and confirmed else "is untested"

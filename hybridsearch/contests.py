@@ -143,7 +143,8 @@ def retuning(node: Node, best: Point) -> bool:
     if not count or len(searched) >= min(6 + 2 * count, 14) or node.dismissed >= MAX_CONTESTS:
         return False
     (gain, left), sd = pairing.lead(node.anchor, best), evidence.noise(best.node).sd
-    if -gain > max(3 * sd, _reach(node.parent, best)):
+    # The parent's runs say nothing of how much a parameter matters that it did not have.
+    if -gain > max(3 * sd, _reach(node.parent, best)) and tunable(node.parent.space):
         return False
     # An edit that has moved the metric, either way, may have moved the best parameters too.
     ahead = len(node.anchor.fresh) >= 3 and gain > 0.5 * sd * left

@@ -52,15 +52,22 @@ def bush(line: Line, rules: Rules, ideas: int = BUSH, *, stalled: bool = False) 
     )
 
 
+def _first_tuning(node: Node) -> int:
+    """The trials before the first bush. They are few, since an edit can make them moot."""
+    return min(len(tunable(node.space)) + 2, 10)
+
+
+def tuned(node: Node) -> bool:
+    return len(node.points) > _first_tuning(node) or len(node.settings) >= _size(node)
+
+
 def due(line: Line, rules: Rules) -> bool:
     node = line.best.node
     if rules.can_edit and (
         retries.outrun(line) or (_exhausted(node) and line.empty_steps_in_a_row < 2)
     ):
         return True
-    count = len(tunable(node.space))
-    # The first bush comes early, since an edit can make the tuning before it moot.
-    least = min(count + 2, 10)
+    least = _first_tuning(node)
     if not line.bushes:
         return line.tuned >= least
     last, part = line.bushes[-1], share(line)
@@ -71,9 +78,12 @@ def due(line: Line, rules: Rules) -> bool:
     return last.tuned >= round(wait + 0.2)
 
 
+def _size(node: Node) -> float:
+    return math.prod(range_.size for range_ in node.space.values())
+
+
 def _exhausted(node: Node) -> bool:
-    size = math.prod(range_.size for range_ in node.space.values())
-    return not node.noisy and len(node.settings) >= size
+    return not node.noisy and len(node.settings) >= _size(node)
 
 
 def escalate(line: Line, rules: Rules) -> Widened | BushBegun | Stop | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hybridsearch import conclusions, contests, evidence, pairing, retries, verdicts
+from hybridsearch import conclusions, contests, evidence, pacing, pairing, retries, verdicts
 from hybridsearch.decisions import Decision, Repair, Rules, Run
 from hybridsearch.events import NodeClosed
 from hybridsearch.records import Node, Point
@@ -73,7 +73,10 @@ def _near_miss(node: Node, *, decided: bool) -> bool:
     # A new idea costs one run and a retune several, so the retune waits while ideas are winning.
     begun = sum(trial.repeats is None for trial in node.trials) > 1
     second_chance = any(source.near_miss for source in node.sources)
-    return not decided or begun or second_chance or node.author == "user" or retries.failing(line)
+    if not decided or begun or node.author == "user":
+        return True
+    # Until the best has been tuned itself, a retune would find only what that tuning will.
+    return pacing.tuned(line.best.node) and (second_chance or retries.failing(line))
 
 
 def _retune_order(node: Node) -> tuple[bool, bool, float]:

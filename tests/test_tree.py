@@ -145,3 +145,9 @@ def test_edits_that_are_paid_for_get_their_verdict(open_study, project, server):
     study = open_study(llm=server.model(GOOD, edit(RETURN, "    return 99"), price=(1, 0)))
     study.optimize(project.script(), 50, max_cost=0.45)
     assert (study.stop_reason, study.best_node.number) == ("cost", 1)
+
+
+def test_an_edit_that_brings_the_first_parameter_is_retuned(open_study, project, server):
+    study = open_study(llm=server.model(edit("A = 0", "A = 1.0  # tune: -9..2")))
+    study.optimize(parts(project, "10 + A"), 12)
+    assert study.best_value < 10
