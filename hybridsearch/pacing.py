@@ -122,7 +122,8 @@ def without_tuning(
     if retries.outrun(line):
         return bush(line, rules)
     if line.empty_steps_in_a_row >= MAX_EMPTY_STEPS:
-        reason: StopReason = "plateau" if tunable(line.best.node.space) else "failures"
+        worked = tunable(line.best.node.space) or line.best.node.author == "llm"
+        reason: StopReason = "plateau" if worked else "failures"
         detail = (
             f"{why}, and {line.empty_steps_in_a_row} LLM steps in a row gave no edit, "
             f"last: {line.steps[-1][1].note}"

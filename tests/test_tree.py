@@ -92,6 +92,7 @@ def test_a_stalled_branch_is_left_for_an_earlier_node(open_study, project, serve
     root, first, second = study.nodes
     assert (first.promoted, second.promoted, second.parent) == (True, True, root)
     assert study.best_node.lineage == [root, second]
+    assert study.stop_reason == "plateau"
 
 
 def test_the_plateau_rule_escalates(open_study, project, server):
