@@ -37,12 +37,19 @@ def share(line: Line) -> float:
     return min(max(editing / (editing + tuning), LEAST_SHARE), MOST_SHARE if winning else HOPEFUL)
 
 
+def _outrun(line: Line) -> list[retries.Sources]:
+    """One that drops parameters waits until the best has had the chance to tune them."""
+    waits = {node.number for node in line.nodes[-200:] if node.drops_parameters}
+    ready = len(line.best.node.points) > 2 * _first_tuning(line.best.node) or _spent(line.best.node)
+    return [sources for sources in retries.outrun(line) if ready or waits.isdisjoint(sources)]
+
+
 def bush(line: Line, rules: Rules, ideas: int = BUSH, *, stalled: bool = False) -> BushBegun:
     """The next bush of the best node."""
     parent, fruitless = line.best.node.number, retries.fruitless(line) > 0
     if not rules.can_edit:
         return BushBegun(parent, 1, stalled=stalled or fruitless)
-    if again := retries.outrun(line):
+    if again := _outrun(line):
         return BushBegun(parent, 0, tuple(again[:BUSH]))
     # Long shots wait until new ideas fail, and fill the bush when there are none.
     room = BUSH if line.empty_steps_in_a_row else int(retries.failing(line))
@@ -58,14 +65,12 @@ def _first_tuning(node: Node) -> int:
 
 
 def tuned(node: Node) -> bool:
-    return len(node.points) > _first_tuning(node) or len(node.settings) >= _size(node)
+    return len(node.points) > _first_tuning(node) or _spent(node)
 
 
 def due(line: Line, rules: Rules) -> bool:
     node = line.best.node
-    if rules.can_edit and (
-        retries.outrun(line) or (_exhausted(node) and line.empty_steps_in_a_row < 2)
-    ):
+    if rules.can_edit and (_outrun(line) or (_exhausted(node) and line.empty_steps_in_a_row < 2)):
         return True
     least = _first_tuning(node)
     if not line.bushes:
@@ -78,12 +83,12 @@ def due(line: Line, rules: Rules) -> bool:
     return last.tuned >= round(wait + 0.2)
 
 
-def _size(node: Node) -> float:
-    return math.prod(range_.size for range_ in node.space.values())
+def _spent(node: Node) -> bool:
+    return len(node.settings) >= math.prod(range_.size for range_ in node.space.values())
 
 
 def _exhausted(node: Node) -> bool:
-    return not node.noisy and len(node.settings) >= _size(node)
+    return not node.noisy and _spent(node)
 
 
 def escalate(line: Line, rules: Rules) -> Widened | BushBegun | Stop | None:
@@ -119,7 +124,7 @@ def without_tuning(
         return _stop(line, f"{why}, and there is no code to edit")
     since = last_progress(line, rules.min_gain)
     tried = _steps_since(line, since)
-    if retries.outrun(line):
+    if _outrun(line):
         return bush(line, rules)
     if line.empty_steps_in_a_row >= MAX_EMPTY_STEPS:
         worked = tunable(line.best.node.space) or line.best.node.author == "llm"
@@ -148,7 +153,7 @@ def _last_resort(line: Line, rules: Rules, since: int) -> BushBegun | None:
     """Discarded edits on the best node, and then new ideas for the nodes that it grew from."""
     if not rules.can_edit:
         return None
-    if retries.outrun(line):
+    if _outrun(line):
         return bush(line, rules)
     best = line.best.node
     recent = [bush for bush in line.bushes if bush.began >= since]

@@ -51,6 +51,9 @@ def _answer(node: Node, rules: Rules) -> Decision:
 
 
 def _contender(node: Node, rules: Rules) -> Point | None:
+    # Its sibling has won, and is to be tuned before the two are compared.
+    if node.drops_parameters and node.line.best.node.parent is node.parent and not node.line.bush:
+        return node.contest if node.approved or node.author == "user" else None
     point = node.leader
     promising = point and verdicts.promising(point, node.line.best, rules.min_gain)
     return node.contest or (point if promising else None)
@@ -58,7 +61,11 @@ def _contender(node: Node, rules: Rules) -> Point | None:
 
 def _front(contenders: list[Point], best: Point) -> Point:
     """Between equals, the smaller diff."""
-    leads = {point: pairing.lead(point, best) for point in contenders}
+    leads = {}
+    for point in contenders:
+        gain, left = pairing.lead(point, best)
+        # First runs are untuned, and an edit that drops the parameters gives that gain up.
+        leads[point] = gain * (0.85 if point.node.drops_parameters else 1), left
     top, left = max(leads.values())
     tie = evidence.noise(best.node).sd * left + evidence.rounding(best)
     equals = [point for point, (gain, _) in leads.items() if gain >= top - tie]

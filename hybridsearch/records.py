@@ -197,6 +197,10 @@ class Node:
         return self.line.points[self.candidates[0][1]] if self.candidates else None
 
     @property
+    def drops_parameters(self) -> bool:
+        return self.parent is not None and len(self.space) < len(self.parent.space)
+
+    @property
     def top(self) -> Point:
         return min(self.points, key=lambda point: point.loss)
 

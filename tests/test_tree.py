@@ -152,3 +152,10 @@ def test_an_edit_that_brings_the_first_parameter_is_retuned(open_study, project,
     study = open_study(llm=server.model(edit("A = 0", "A = 1.0  # tune: -9..2")))
     study.optimize(parts(project, "10 + A"), 12)
     assert study.best_value < 10
+
+
+def test_a_sibling_that_can_still_be_tuned_goes_first(open_study, project, server):
+    project.write({"model.py": MODEL.replace("4.0", "1.0")})
+    study = open_study(llm=server.model("model.py\n```\ndef loss(): return 4.8\n```", GOOD))
+    study.optimize(project.script(), 11)
+    assert study.best_node.number == 2
