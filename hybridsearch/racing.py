@@ -78,18 +78,20 @@ def _near_miss(node: Node, *, decided: bool) -> bool:
     if not (in_bush or node.parent is line.best.node) or not contests.retuning(node, line.best):
         return False
     # A new idea costs one run and a retune several, so the retune waits while ideas are winning.
-    begun = sum(trial.repeats is None for trial in node.trials) > 1
     second_chance = any(source.near_miss for source in node.sources)
-    if not decided or begun or node.author == "user":
+    if not decided or _retune_begun(node) or node.author == "user":
         return True
     # Until the best has been tuned itself, a retune would find only what that tuning will.
     return pacing.tuned(line.best.node) and (second_chance or retries.failing(line))
 
 
+def _retune_begun(node: Node) -> bool:
+    return sum(trial.repeats is None for trial in node.trials) > 1
+
+
 def _retune_order(node: Node) -> tuple[bool, bool, float]:
     """Only one sibling is retuned: the likeliest to have moved its best parameters."""
-    begun = sum(trial.repeats is None for trial in node.trials) > 1
-    return not begun, not contests.touches_parameters(node), node.top.loss
+    return not _retune_begun(node), not contests.touches_parameters(node), node.top.loss
 
 
 def _close(node: Node, rules: Rules) -> NodeClosed:

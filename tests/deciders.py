@@ -4,11 +4,12 @@ import json
 import random
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 
 import pandas as pd
 
 from hybridsearch.features import Question
+from tests.kit import JsonHandler
 
 WORTH = {"red": 3.0, "round": -2.0, "sweet": 1.5, "old": 0.0}
 
@@ -72,7 +73,7 @@ class TypeSafeServer(ThreadingHTTPServer):
     request_queue_size = 32
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(JsonHandler):
     def do_GET(self):
         assert self.path == "/v1/models"
         model = {"name": "jev-latest", "description": "", "release_date": self.server.released}
@@ -91,16 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, status, payload):
         if (given := self.headers["Authorization"]) != f"Bearer {self.server.key}":
             status, payload = 401, {"detail": f"unknown key {given}"}
-        data = json.dumps(payload).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(data)))
-        self.send_header("Retry-After-Ms", "1")
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *_):
-        pass
+        self.send_json(status, payload)
 
 
 def _answer(text, question):

@@ -79,6 +79,20 @@ class Project:
         return {p: p.read_bytes() for p in self.root.rglob("*") if p.is_file()}
 
 
+class JsonHandler(BaseHTTPRequestHandler):
+    def send_json(self, status, payload):
+        data = json.dumps(payload).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("Retry-After-Ms", "1")
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
 class Server:
     """Gives `replies` in turn, whenever it is asked for a change. A number is an HTTP status."""
 
@@ -91,7 +105,7 @@ class Server:
         self.finish = "stop"
         server = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(JsonHandler):
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 server.requests.append(body)
@@ -99,16 +113,7 @@ class Server:
                 reply = server.status or server.answer(json.dumps(body))
                 failed = isinstance(reply, int)
                 payload = {"error": {"message": "no"}} if failed else server.wrap(self.path, reply)
-                data = json.dumps(payload).encode()
-                self.send_response(reply if failed else 200)
-                self.send_header("Content-Type", "application/json")
-                self.send_header("Content-Length", str(len(data)))
-                self.send_header("Retry-After-Ms", "1")
-                self.end_headers()
-                self.wfile.write(data)
-
-            def log_message(self, *_):
-                pass
+                self.send_json(reply if failed else 200, payload)
 
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._http.server_port}"
