@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 import statistics
 
+from hybridsearch import pairing
 from hybridsearch.decisions import Run
 from hybridsearch.events import DriftChecked
 from hybridsearch.evidence import Noise, noise, quantile, rounding, variance
 from hybridsearch.records import Line, Point, TrialRecord
-from hybridsearch.verdicts import Verdict
+from hybridsearch.verdicts import MAX_EDIT_REPEATS, Verdict
 
 #: Trials before the first check. Each later one waits as long as the line has run.
 FIRST_CHECK = 60
 #: Where runs have always agreed, the best's count as recent for this many trials.
 RECENT = 40
+#: The runs that the best gets, at most, to show that an edit's gain is no drift.
+MAX_RECENT = 3
 
 
 def contemporary(point: Point, best: Point) -> Verdict:
@@ -23,13 +26,22 @@ def contemporary(point: Point, best: Point) -> Verdict:
     Otherwise a metric that is drifting would promote whatever came last.
     """
     since = point.runs[0].draw - (0 if best.node.noisy else RECENT)
-    recent = [loss for run, loss in zip(best.runs, best.losses, strict=True) if run.draw > since]
+    runs = zip(best.runs, best.losses, strict=True)
+    recent = [(run.seed, loss) for run, loss in runs if run.draw > since]
     if best.failures or point.node.author == "user":
         return "win"
     claimed = max(best.loss, statistics.fmean(best.losses[: -len(recent) or None] or [best.loss]))
-    if recent and statistics.fmean(recent) - point.loss > (claimed - point.loss) / 2:
+    if recent and statistics.fmean(x for _, x in recent) - point.loss > (claimed - point.loss) / 2:
         return "win"
-    return "repeat the best" if len(recent) < 3 else "lose"
+    # Where the seed decides most of a run, a kind seed for the best would pass for a drift.
+    if pairing.shared_noise(point) > 0.75:
+        own = pairing.by_seed(point, fresh=False)
+        gains = [loss - own[seed] for seed, loss in recent if seed in own]
+        if gains and statistics.fmean(gains) > pairing.lead(point, best)[0] / 2:
+            return "win"
+        if len(gains) < len(recent) and len(point.fresh) < MAX_EDIT_REPEATS + MAX_RECENT:
+            return "repeat it"
+    return "repeat the best" if len(recent) < MAX_RECENT else "lose"
 
 
 def check(line: Line, *, idle: bool) -> Run | DriftChecked | None:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
-from hybridsearch import retries
+from hybridsearch import retries, tuning
 from hybridsearch.decisions import Rules, Stop
 from hybridsearch.events import BushBegun, StopReason, Widened
 from hybridsearch.evidence import noise
 from hybridsearch.plateau import last_progress, plateau
-from hybridsearch.records import Line, Node
+from hybridsearch.records import Line
 from hybridsearch.space import tunable
 
 BUSH = 3
@@ -28,20 +26,13 @@ AFTER_DRIFT = 61
 
 def share(line: Line) -> float:
     """The LLM's share of the next trials: its part of what both have lately gained a trial."""
-    editing, tuning = (side.gain / max(side.cost, 1.0) for side in (line.editing, line.tuning))
+    edits, numbers = (side.gain / max(side.cost, 1.0) for side in (line.editing, line.tuning))
     # Either side may yet gain something, the LLM the less the more of its bushes have failed.
     unit = max(noise(line.best.node).sd, 0.005 * (line.baseline.loss - line.best.loss)) or 1.0
     fruitless = retries.fruitless(line)
-    editing, tuning = editing + unit / (1 + fruitless), tuning + unit / 8
+    edits, numbers = edits + unit / (1 + fruitless), numbers + unit / 8
     winning = fruitless < min(len(line.bushes), 5)
-    return min(max(editing / (editing + tuning), LEAST_SHARE), MOST_SHARE if winning else HOPEFUL)
-
-
-def _outrun(line: Line) -> list[retries.Sources]:
-    """One that drops parameters waits until the best has had the chance to tune them."""
-    waits = {node.number for node in line.nodes[-200:] if node.drops_parameters}
-    ready = len(line.best.node.points) > 2 * _first_tuning(line.best.node) or _spent(line.best.node)
-    return [sources for sources in retries.outrun(line) if ready or waits.isdisjoint(sources)]
+    return min(max(edits / (edits + numbers), LEAST_SHARE), MOST_SHARE if winning else HOPEFUL)
 
 
 def bush(line: Line, rules: Rules, ideas: int = BUSH, *, stalled: bool = False) -> BushBegun:
@@ -49,7 +40,7 @@ def bush(line: Line, rules: Rules, ideas: int = BUSH, *, stalled: bool = False) 
     parent, fruitless = line.best.node.number, retries.fruitless(line) > 0
     if not rules.can_edit:
         return BushBegun(parent, 1, stalled=stalled or fruitless)
-    if again := _outrun(line):
+    if again := retries.outrun(line):
         return BushBegun(parent, 0, tuple(again[:BUSH]))
     # Long shots wait until new ideas fail, and fill the bush when there are none.
     room = BUSH if line.empty_steps_in_a_row else int(retries.failing(line))
@@ -59,20 +50,12 @@ def bush(line: Line, rules: Rules, ideas: int = BUSH, *, stalled: bool = False) 
     )
 
 
-def _first_tuning(node: Node) -> int:
-    """The trials before the first bush. They are few, since an edit can make them moot."""
-    return min(len(tunable(node.space)) + 2, 10)
-
-
-def tuned(node: Node) -> bool:
-    return len(node.points) > _first_tuning(node) or _spent(node)
-
-
 def due(line: Line, rules: Rules) -> bool:
     node = line.best.node
-    if rules.can_edit and (_outrun(line) or (_exhausted(node) and line.empty_steps_in_a_row < 2)):
+    only_edits_left = tuning.exhausted(node) and line.empty_steps_in_a_row < 2
+    if rules.can_edit and (only_edits_left or retries.outrun(line)):
         return True
-    least = _first_tuning(node)
+    least = tuning.first_round(node)
     if not line.bushes:
         return line.tuned >= least
     last, part = line.bushes[-1], share(line)
@@ -83,18 +66,10 @@ def due(line: Line, rules: Rules) -> bool:
     return last.tuned >= round(wait + 0.2)
 
 
-def _spent(node: Node) -> bool:
-    return len(node.settings) >= math.prod(range_.size for range_ in node.space.values())
-
-
-def _exhausted(node: Node) -> bool:
-    return not node.noisy and _spent(node)
-
-
 def escalate(line: Line, rules: Rules) -> Widened | BushBegun | Stop | None:
     """What follows when tuning stalls: widen, edit, backtrack, stop. None while it has not."""
     patience = rules.patience
-    if patience is not None and _exhausted(line.best.node):
+    if patience is not None and tuning.exhausted(line.best.node):
         return without_tuning(line, rules, "every setting has run")
     if line.drifted_at is not None and line.finished - line.drifted_at < AFTER_DRIFT:
         return None
@@ -124,7 +99,7 @@ def without_tuning(
         return _stop(line, f"{why}, and there is no code to edit")
     since = last_progress(line, rules.min_gain)
     tried = _steps_since(line, since)
-    if _outrun(line):
+    if retries.outrun(line):
         return bush(line, rules)
     if line.empty_steps_in_a_row >= MAX_EMPTY_STEPS:
         worked = tunable(line.best.node.space) or line.best.node.author == "llm"
@@ -153,7 +128,7 @@ def _last_resort(line: Line, rules: Rules, since: int) -> BushBegun | None:
     """Discarded edits on the best node, and then new ideas for the nodes that it grew from."""
     if not rules.can_edit:
         return None
-    if _outrun(line):
+    if retries.outrun(line):
         return bush(line, rules)
     best = line.best.node
     recent = [bush for bush in line.bushes if bush.began >= since]

@@ -14,7 +14,7 @@ from hybridsearch.records import Line, Point
 MAX_WINS, MAX_SEARCHED = 5, 30
 
 
-def _losses(point: Point, *, fresh: bool) -> dict[int, float]:
+def by_seed(point: Point, *, fresh: bool) -> dict[int, float]:
     runs = list(zip(point.runs, point.losses, strict=True))
     return {run.seed: loss for run, loss in runs[len(runs) - len(point.fresh) if fresh else 0 :]}
 
@@ -24,7 +24,7 @@ def search_seed(line: Line) -> int | None:
     best = line.best
     if not best.node.noisy:
         return None
-    seeds = list(_losses(best, fresh=False))
+    seeds = list(by_seed(best, fresh=False))
     if line.seed not in seeds:
         return seeds[0]
     unused = [seed for seed in seeds if seed not in line.luck]
@@ -35,18 +35,20 @@ def search_seed(line: Line) -> int | None:
 def seed_for(point: Point, other: Point) -> int | None:
     """A seed of `other`'s fresh runs that `point` has not run on, and that no search has used.
 
-    It is the one that makes the shared seeds most typical, so that the two means stay comparable.
+    It is one that `other` has just run for this contest, or else the one that makes the shared
+    seeds most typical, so that the two means stay comparable.
     """
-    line, used = other.node.line, _losses(point, fresh=False)
-    lucks = {seed: loss - other.loss for seed, loss in _losses(other, fresh=True).items()}
-    so_far = math.fsum(lucks.get(seed, 0.0) for seed in _losses(point, fresh=True))
+    line, used = other.node.line, by_seed(point, fresh=False)
+    lucks = {seed: loss - other.loss for seed, loss in by_seed(other, fresh=True).items()}
+    so_far = math.fsum(lucks.get(seed, 0.0) for seed in by_seed(point, fresh=True))
     usable = [s for s in lucks if s not in used | line.luck and line.seed_wins[s] < MAX_WINS]
-    return min(usable, key=lambda seed: abs(so_far + lucks[seed]), default=None)
+    late = {run.seed for run in other.runs if run.draw > point.runs[0].draw}
+    return min(usable, key=lambda s: (s not in late, abs(so_far + lucks[s])), default=None)
 
 
 def luck(best: Point, seed: int) -> float:
     """What a seed adds to a loss, on the scale that the line's first search seed set."""
-    line, losses = best.node.line, _losses(best, fresh=False)
+    line, losses = best.node.line, by_seed(best, fresh=False)
     if line.seed not in losses or seed not in losses:
         return 0.0
     return line.luck[line.seed] + shared_noise(best) * (losses[seed] - losses[line.seed])
@@ -54,7 +56,7 @@ def luck(best: Point, seed: int) -> float:
 
 def level(best: Point) -> float:
     """A best point's loss on that scale, as the next first run of the same point would give it."""
-    line, losses = best.node.line, _losses(best, fresh=False)
+    line, losses = best.node.line, by_seed(best, fresh=False)
     if line.seed not in losses:
         return best.loss
     return best.loss + shared_noise(best) * (losses[line.seed] - best.loss) - line.luck[line.seed]
@@ -62,7 +64,7 @@ def level(best: Point) -> float:
 
 def gains(point: Point, other: Point, *, fresh: bool) -> list[float]:
     """How far `point` is ahead on each shared seed; with `fresh`, without the first runs."""
-    own, theirs = _losses(point, fresh=fresh), _losses(other, fresh=fresh)
+    own, theirs = by_seed(point, fresh=fresh), by_seed(other, fresh=fresh)
     return [theirs[seed] - loss for seed, loss in own.items() if seed in theirs]
 
 
@@ -70,8 +72,10 @@ def paired_noise(point: Point) -> Noise:
     """The noise of the difference between two points on one seed."""
     line, sd = point.node.line, noise(point.node).sd
     squares, dof = _differences(line, line.repeats, sd) if sd else (0.0, 0)
-    # Half an imagined pair, whose runs share half of their noise, stands in for missing ones.
-    return Noise(math.sqrt((squares + 0.5 * sd**2) / (dof + 0.5)), dof)
+    # One imagined pair shares half of its noise. It is averaged in by ratio, so that a few real
+    # ones which share nearly all are believed. The floor is for a coarse metric's chance ties.
+    measured = max(squares / max(dof, 1) / (sd**2 or 1.0), 0.002)
+    return Noise(sd * measured ** (dof / (dof + 1) / 2), dof)
 
 
 @lru_cache(maxsize=1)
@@ -97,8 +101,8 @@ def lead(point: Point, other: Point) -> tuple[float, float]:
     fresh = bool(point.fresh)
     shared, seeds, theirs = (
         shared_noise(point),
-        _losses(point, fresh=fresh),
-        _losses(other, fresh=fresh),
+        by_seed(point, fresh=fresh),
+        by_seed(other, fresh=fresh),
     )
     lucks = [theirs[seed] - other.loss for seed in seeds if seed in theirs]
     if not (fresh or lucks) and point.runs[0].seed in point.node.line.luck:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hybridsearch import conclusions, contests, evidence, pacing, pairing, retries, verdicts
+from hybridsearch import conclusions, contests, evidence, pairing, retries, tuning, verdicts
 from hybridsearch.decisions import Decision, Repair, Rules, Run
 from hybridsearch.events import NodeClosed
 from hybridsearch.records import Node, Point
@@ -51,9 +51,8 @@ def _answer(node: Node, rules: Rules) -> Decision:
 
 
 def _contender(node: Node, rules: Rules) -> Point | None:
-    # Its sibling has won, and is to be tuned before the two are compared.
-    if node.drops_parameters and node.line.best.node.parent is node.parent and not node.line.bush:
-        return node.contest if node.approved or node.author == "user" else None
+    if retries.waits(node):
+        return None
     point = node.leader
     promising = point and verdicts.promising(point, node.line.best, rules.min_gain)
     return node.contest or (point if promising else None)
@@ -82,7 +81,7 @@ def _near_miss(node: Node, *, decided: bool) -> bool:
     if not decided or _retune_begun(node) or node.author == "user":
         return True
     # Until the best has been tuned itself, a retune would find only what that tuning will.
-    return pacing.tuned(line.best.node) and (second_chance or retries.failing(line))
+    return tuning.has_had(line.best.node, rounds=1) and (second_chance or retries.failing(line))
 
 
 def _retune_begun(node: Node) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 
+from hybridsearch import tuning
 from hybridsearch.records import Line, Node
 
 Sources = tuple[int, ...]
@@ -20,6 +21,13 @@ def fruitless(line: Line) -> int:
 def failing(line: Line) -> bool:
     """Whether new ideas have run dry, or keep losing."""
     return line.empty_steps_in_a_row > 0 or fruitless(line) > 4
+
+
+def waits(node: Node) -> bool:
+    """An edit that drops parameters meets a new winner only once that has had its tuning."""
+    best = node.line.best.node
+    rival = best is not node.parent and node.author == "llm" and not node.approved
+    return rival and node.drops_parameters and not tuning.has_had(best, rounds=2)
 
 
 def _discarded(line: Line) -> list[Node]:
@@ -44,7 +52,7 @@ def _elsewhere(line: Line) -> list[Node]:
         node
         for node in _discarded(line)
         if node.parent is not best or node.near_miss or node.result == "ahead"
-        if (best.number, (node.number,)) not in line.retried
+        if (best.number, (node.number,)) not in line.retried and not waits(node)
     ]
 
 

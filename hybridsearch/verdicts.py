@@ -8,16 +8,16 @@ from typing import Literal
 
 from hybridsearch import pairing
 from hybridsearch.evidence import noise, quantile, rounding, variance
-from hybridsearch.records import Node, Point
+from hybridsearch.records import Line, Node, Point
 
 Verdict = Literal["win", "lose", "repeat it", "repeat the best"]
 
 MAX_EDIT_REPEATS = 8
 MAX_POINT_REPEATS = 4
-#: The chance that one look at an idle edit promotes it, while few have failed.
-EDIT_RISK = 0.005
+#: The chance that one look at an idle edit promotes it: at first, and at most.
+EDIT_RISK, MOST_RISK = 0.005, 0.012
 #: The confidence that a point beats its node's first best. A hundred trials of flat noise give a
-#: dozen chances at a first win, and together they should succeed in under 5% of studies.
+#: dozen chances at a first win, and together they should seldom succeed.
 #: Where the parameters plainly matter, few challengers are the best's equal, and less will do.
 FIRST_WIN, SLOPED_WIN, LATER_WIN = 0.997, 0.97, 0.95
 #: An edit may add this many lines for nothing. Each further hundred has a price.
@@ -38,14 +38,28 @@ def _bar(point: Point, best: Point, min_gain: float) -> float:
     return min_gain + rounding(best) + toll(point.node, best)
 
 
+def _prospects(line: Line) -> float:
+    """The odds that the next edit is a real gain, against those of the line's first."""
+    judged = [n for n in line.nodes[-30:] if n.author == "llm" and n.frozen and n.conclusion]
+    won = sum(node.promoted for node in judged)
+    lost = sum(not (node.promoted or node.superseded) for node in judged)
+    odds = (1 + 6 * won) / min(1 + lost / 3, 6)
+    # Where the metric drifts, a win may be the drift's.
+    return min(odds, 1 / 3) if line.shifts else odds
+
+
 def promising(point: Point, best: Point, min_gain: float) -> bool:
     """Whether an edit's point is worth a fresh run."""
     sd, (gain, left) = noise(best.node).sd, pairing.lead(point, best)
     if point.node.author == "user":
         return gain >= -3 * sd - rounding(best)
-    return gain > _bar(point, best, min_gain) + 0.8 * sd * left and pairing.ahead(
-        point, best, rounding(best)
-    )
+    # Only fresh pairs show how much a seed decides. Until there are some, it may decide all.
+    pairs, on_seed = pairing.paired_noise(point).dof, pairing.gains(point, best, fresh=False)
+    known = pairs / (pairs + 2)
+    if on_seed:
+        gain = known * gain + (1 - known) * statistics.fmean(on_seed)
+    lead = known * sd * left * (0.4 if _prospects(best.node.line) > 0.5 else 0.8)
+    return gain > _bar(point, best, min_gain) + lead and pairing.ahead(point, best, rounding(best))
 
 
 def behind(point: Point, best: Point) -> bool:
@@ -99,12 +113,8 @@ def _once_more(point: Point, best: Point, most: int) -> Verdict:
 
 
 def _risk(node: Node) -> float:
-    """Each failure since the last win makes the next edit likelier to be idle too."""
-    nodes = node.line.nodes
-    last_win = max(other.number for other in nodes if other.promoted or not other.parent)
-    failed = sum(last_win < other.number < node.number for other in nodes)
-    again = any(source.result == "level" for source in node.sources)
-    return EDIT_RISK / min(1 + failed / 3, 6) / (5 if again else 1)
+    again = any(source.dismissed for source in node.sources)
+    return min(EDIT_RISK * _prospects(node.line), MOST_RISK) / (5 if again else 1)
 
 
 def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
@@ -123,7 +133,7 @@ def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
     if _unpaired(point, best):
         return "repeat the best"
     wanted = 0.4 * (len(point.fresh) - 1)
-    views = [(gain, error * left), *(view[:2] for view in _estimates(point, best)[2:])]
+    views = [(gain, error * left), *(view[:2] for view in _estimates(point, best)[1:])]
     hopeful = any(gain - bar > wanted * error for gain, error in views)
     if not (hopeful and pairing.ahead(point, best, rounding(best))):
         return "lose"
@@ -161,7 +171,7 @@ def _sloped(best: Point) -> bool:
     losses = [point.first_loss for point in best.node.points[-50:]]
     pooled = noise(best.node)
     spread = statistics.quantiles(losses, n=4) if len(losses) > 4 else [0.0]
-    return spread[-1] - spread[0] > 1.35 * pooled.sd * quantile(0.95, pooled.dof)
+    return spread[-1] - spread[0] > 1.35 * pooled.sd * quantile(0.99, pooled.dof)
 
 
 def _origin(best: Point) -> Point:

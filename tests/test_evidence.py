@@ -188,3 +188,9 @@ def test_v10_a_run_of_failures_stops_with_the_cause(open_study):
     assert study.stop_reason == "failures"
     assert len(study.trials) < 40
     assert "too hot" in study.summary()
+
+
+def test_the_luck_of_a_seed_hides_no_edit():
+    """The seed decides nearly all of a run, and the edits gain a fifth of its deviation."""
+    tally = benchmark.measure(benchmark.Noise(benchmark.normal, shared=0.999), [0.2] * 3, 40)
+    assert tally.promoted[0.2] >= 0.95 * tally.edits[0.2]

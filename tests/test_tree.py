@@ -159,3 +159,15 @@ def test_a_sibling_that_can_still_be_tuned_goes_first(open_study, project, serve
     study = open_study(llm=server.model("model.py\n```\ndef loss(): return 4.8\n```", GOOD))
     study.optimize(project.script(), 11)
     assert study.best_node.number == 2
+
+
+def test_a_winner_is_tuned_before_an_edit_without_parameters_is_retried(
+    open_study, project, server
+):
+    tunable = "X = 1.0  # tune: -5..5"
+    loss = "4.8 if X == 7 else (X + 2) ** 2 / 9 + 4 if A else (X - 1) ** 2 + 10"
+    project.write({"model.py": f"{tunable}\n\nA = 0\n\n\ndef loss():\n    return {loss}\n"})
+    study = open_study(llm=server.model(setting("A"), edit(tunable, "X = 7")))
+    study.optimize(project.script(), 25)
+    assert study.best_node.number == 1
+    assert study.best_value < 4.5

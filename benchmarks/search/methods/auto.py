@@ -16,7 +16,7 @@ from benchmarks.search.problem import Number, Problem, is_active
 MOST_TRIALS = 5000
 # What decides which points run and which is picked. Other edits keep the cached curves.
 DECIDING = """contests drift evidence pacing pairing plateau policy records search space state tally
-trial trial_events verdicts"""
+trial trial_events tuning verdicts"""
 
 
 @dataclass(frozen=True)
