@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 from hybridsearch import events as ev
 from hybridsearch import optimizers, policy, trial_events
-from hybridsearch.decisions import Consult, Repair, Rules, Run, Stop
 from hybridsearch.objectives.protocol import Result
+from hybridsearch.policy.decisions import Consult, Repair, Rules, Run, Stop
 from hybridsearch.records import Node
 from hybridsearch.search import Search
 from hybridsearch.state import State

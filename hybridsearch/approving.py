@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from hybridsearch import conclusions, verdicts
 from hybridsearch import events as ev
 from hybridsearch.errors import InvalidInput
 from hybridsearch.journal import Journal
+from hybridsearch.policy import conclusions, verdicts
 from hybridsearch.repo import Repo
 
 

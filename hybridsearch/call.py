@@ -18,7 +18,6 @@ from hybridsearch.advisor.advisor import Advisor
 from hybridsearch.advisor.instructions import Instructions
 from hybridsearch.advisor.models import Agent, Model
 from hybridsearch.capacity import Capacity
-from hybridsearch.decisions import Rules
 from hybridsearch.errors import InvalidInput
 from hybridsearch.events import Direction
 from hybridsearch.journal import Journal
@@ -33,7 +32,8 @@ from hybridsearch.objectives.protocol import Launcher, Objective, Task
 from hybridsearch.objectives.script import PathLike, Paths, Script, listed, positive
 from hybridsearch.objectives.script_objective import ScriptObjective
 from hybridsearch.opening import open_line
-from hybridsearch.plateau import Patience
+from hybridsearch.policy.decisions import Rules
+from hybridsearch.policy.plateau import Patience
 from hybridsearch.records import TrialRecord
 from hybridsearch.repo import Repo
 from hybridsearch.report.progress import Progress

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from hybridsearch import events as ev
 from hybridsearch.crowding import Crowding, Work
-from hybridsearch.decisions import Rules
 from hybridsearch.keys import redact
+from hybridsearch.policy.decisions import Rules
 from hybridsearch.state import State
 
 if TYPE_CHECKING:

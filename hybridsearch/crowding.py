@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from hybridsearch import policy
-from hybridsearch.decisions import Consult, Repair, Run
+from hybridsearch.policy.decisions import Consult, Repair, Run
 from hybridsearch.records import Point, TrialRecord
 from hybridsearch.space import tunable
 from hybridsearch.state import State

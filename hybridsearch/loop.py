@@ -14,7 +14,6 @@ from hybridsearch import policy, trial_events
 from hybridsearch.advisor.meter import BudgetSpent
 from hybridsearch.background import Background
 from hybridsearch.capacity import Capacity, learn
-from hybridsearch.decisions import Consult, Repair, Run, Stop, Verdict
 from hybridsearch.errors import HybridSearchError, InvalidInput
 from hybridsearch.journal import Journal
 from hybridsearch.keys import redact
@@ -22,6 +21,7 @@ from hybridsearch.limits import Limit
 from hybridsearch.objectives import outputs, scratch
 from hybridsearch.objectives.protocol import Job, Objective, Result
 from hybridsearch.objectives.runner import Cancelled
+from hybridsearch.policy.decisions import Consult, Repair, Run, Stop, Verdict
 from hybridsearch.records import Node, TrialRecord
 from hybridsearch.repo import Repo
 from hybridsearch.search import Search

@@ -16,12 +16,12 @@ from typing import TYPE_CHECKING, Any, cast
 from hybridsearch import events as ev
 from hybridsearch import optimizers
 from hybridsearch.advisor.models import Agent, Model, resolve
-from hybridsearch.decisions import Stop
 from hybridsearch.errors import InvalidInput, StudyUnavailable
 from hybridsearch.interop.direction import Direction, as_direction
 from hybridsearch.limits import Limits
 from hybridsearch.objectives.script import PathLike, Paths, Script
-from hybridsearch.plateau import Patience
+from hybridsearch.policy.decisions import Stop
+from hybridsearch.policy.plateau import Patience
 from hybridsearch.records import Node, TrialRecord
 from hybridsearch.space import Params, as_value
 from hybridsearch.trial import Trial, as_json

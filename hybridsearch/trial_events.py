@@ -11,11 +11,11 @@ from typing import Any
 from msgspec import structs
 
 from hybridsearch import events as ev
-from hybridsearch.decisions import Run
 from hybridsearch.errors import BaselineFailed
 from hybridsearch.keys import redact
 from hybridsearch.limits import Limit
 from hybridsearch.objectives.protocol import MAX_ERROR, Result
+from hybridsearch.policy.decisions import Run
 from hybridsearch.records import Node, TrialRecord
 from hybridsearch.search import Search, derive_seed
 from hybridsearch.state import State

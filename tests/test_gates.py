@@ -3,9 +3,9 @@
 import pytest
 
 import hybridsearch as hs
-from hybridsearch import holds
 from hybridsearch.advisor import claims
 from hybridsearch.events import Code
+from hybridsearch.policy import holds
 from hybridsearch.records import Line, Node
 from tests.kit import GOOD, MODEL, PYTHON, RETURN, SCORER, edit
 

@@ -17,8 +17,7 @@ ROOT = Path(__file__).parents[1]
 
 LAYERS = [
     "errors merging unsupported text markup space events records tally tree state evidence pairing "
-    "verdicts conclusions drift plateau decisions tuning contests racing retries holds "
-    "pacing policy contract limits optimizers search trial",
+    "policy contract limits optimizers search trial",
     "keys journal repo objectives versions advisor pruning trial_events opening",
     "background capacity crowding loop asking approving",
     "features report visualization applying interop starting call view study config demo cli "

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import hybridsearch as hs
 from hybridsearch import events as ev
 from hybridsearch import optimizers, policy, trial_events
-from hybridsearch.decisions import Consult, Repair, Rules, Run, Stop
 from hybridsearch.objectives.protocol import Result
+from hybridsearch.policy.decisions import Consult, Repair, Rules, Run, Stop
 from hybridsearch.search import Search
 from hybridsearch.state import State
 

@@ -13,8 +13,9 @@ from sklearn.base import clone
 from sklearn.metrics import root_mean_squared_error
 
 from benchmarks.features import peers, reviews
-from hybridsearch import Study, pacing
+from hybridsearch import Study
 from hybridsearch.features import Question, SemanticRegressor, questions_of
+from hybridsearch.policy import pacing
 
 #: All that the model is told about the data, besides the texts that it is shown.
 DESCRIPTION = "how negative or positive the sentiment of a sentence from a product review is"

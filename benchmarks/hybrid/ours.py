@@ -20,7 +20,7 @@ from benchmarks.hybrid.server import code_after, serving
 #: What each ablation replaces in the library, and what the replacement returns.
 WITHOUT: dict[str, dict[str, object]] = {
     "carry-over": {"hybridsearch.search._inherited": []},
-    "retuning": {"hybridsearch.contests.retuning": False},
+    "retuning": {"hybridsearch.policy.contests.retuning": False},
 }
 
 

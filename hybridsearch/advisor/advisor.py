@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import structs
 
 from hybridsearch import events as ev
-from hybridsearch import holds, versions
+from hybridsearch import versions
 from hybridsearch.advisor import briefing, claims, dialogue, prompts, retry, small_dialogue
 from hybridsearch.advisor.agent import AgentDriver
 from hybridsearch.advisor.censor import Censor
@@ -27,11 +27,12 @@ from hybridsearch.advisor.prompts import Brief
 from hybridsearch.advisor.review import Review
 from hybridsearch.advisor.small_parts import parts
 from hybridsearch.advisor.steers import Steer
-from hybridsearch.decisions import Consult, Repair
 from hybridsearch.errors import InvalidInput
 from hybridsearch.journal import Journal
 from hybridsearch.keys import redact
 from hybridsearch.objectives.protocol import Objective
+from hybridsearch.policy import holds
+from hybridsearch.policy.decisions import Consult, Repair
 from hybridsearch.records import Bush, Node, Point
 from hybridsearch.repo import Files, Repo
 from hybridsearch.search import Search, derive_seed

@@ -5,9 +5,9 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable
 
-from hybridsearch.conclusions import prediction
 from hybridsearch.evidence import noise
 from hybridsearch.optimizers.protocol import Belief
+from hybridsearch.policy.conclusions import prediction
 from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.space import Choice, Params, Value
 

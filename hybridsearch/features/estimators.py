@@ -26,7 +26,7 @@ from hybridsearch.features.questions import Question, questions_of
 from hybridsearch.features.scorer import Scorer
 from hybridsearch.features.typesafe import TypeSafe
 from hybridsearch.objectives.script import PathLike
-from hybridsearch.plateau import Patience
+from hybridsearch.policy.plateau import Patience
 from hybridsearch.records import TrialRecord
 from hybridsearch.space import Space
 from hybridsearch.study import Study

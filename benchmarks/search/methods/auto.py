@@ -15,8 +15,7 @@ from benchmarks.search.problem import Number, Problem, is_active
 # Where the budget is time, the callback ends the run, and this only bounds a run of failures.
 MOST_TRIALS = 5000
 # What decides which points run and which is picked. Other edits keep the cached curves.
-DECIDING = """contests drift evidence pacing pairing plateau policy records search space state tally
-trial trial_events tuning verdicts"""
+DECIDING = "evidence pairing records search space state tally trial trial_events"
 
 
 @dataclass(frozen=True)
@@ -74,6 +73,7 @@ def source_digest() -> str:
     digest = hashlib.sha256()
     modules = [package / f"{name}.py" for name in DECIDING.split()]
     adapters = [Path(__file__), Path(__file__).with_name("slots.py")]
-    for path in [*modules, *sorted(package.glob("optimizers/*.py")), *adapters]:
+    packages = sorted([*package.glob("optimizers/*.py"), *package.glob("policy/*.py")])
+    for path in [*modules, *packages, *adapters]:
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from benchmarks.search.curve import Run
 from benchmarks.search.methods.auto import source_digest, suggestions
 from benchmarks.search.problem import Problem
-from hybridsearch import decisions, optimizers, policy, trial_events
 from hybridsearch import events as ev
+from hybridsearch import optimizers, policy, trial_events
 from hybridsearch.objectives.protocol import Result
+from hybridsearch.policy import decisions
 from hybridsearch.records import TrialRecord
 from hybridsearch.search import Search
 from hybridsearch.state import State

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 
-from hybridsearch import tuning
+from hybridsearch.policy import tuning
 from hybridsearch.records import Line, Node
 
 Sources = tuple[int, ...]

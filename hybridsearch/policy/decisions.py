@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from hybridsearch import events as ev
 from hybridsearch.events import Purpose, StopReason
-from hybridsearch.plateau import Patience
+from hybridsearch.policy.plateau import Patience
 from hybridsearch.records import Bush, Node, Point, TrialRecord
 from hybridsearch.space import Params
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hybridsearch import contests, drift, pacing, pairing, racing
-from hybridsearch.decisions import Consult, Decision, Repair, Rules, Run, Stop, Verdict
+from hybridsearch import pairing
 from hybridsearch.events import BushBegun, Widened
 from hybridsearch.evidence import rounding
+from hybridsearch.policy import contests, drift, pacing, racing
+from hybridsearch.policy.decisions import Consult, Decision, Repair, Rules, Run, Stop, Verdict
 from hybridsearch.records import Line
 from hybridsearch.space import fits, tunable
 from hybridsearch.state import State

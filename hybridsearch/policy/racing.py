@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hybridsearch import conclusions, contests, evidence, pairing, retries, tuning, verdicts
-from hybridsearch.decisions import Decision, Repair, Rules, Run
+from hybridsearch import evidence, pairing
 from hybridsearch.events import NodeClosed
+from hybridsearch.policy import conclusions, contests, retries, tuning, verdicts
+from hybridsearch.policy.decisions import Decision, Repair, Rules, Run
 from hybridsearch.records import Node, Point
 from hybridsearch.state import State
 

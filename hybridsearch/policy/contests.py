@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from hybridsearch import conclusions, drift, evidence, holds, pairing, verdicts
-from hybridsearch.decisions import Decision, Rules, Run
+from hybridsearch import evidence, pairing
 from hybridsearch.events import Dismissed, Held, Promoted
+from hybridsearch.policy import conclusions, drift, holds, verdicts
+from hybridsearch.policy.decisions import Decision, Rules, Run
 from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.space import Params, fits, shape, tunable
 from hybridsearch.state import State

@@ -6,11 +6,11 @@ import math
 import statistics
 
 from hybridsearch import pairing
-from hybridsearch.decisions import Run
 from hybridsearch.events import DriftChecked
 from hybridsearch.evidence import Noise, noise, quantile, rounding, variance
+from hybridsearch.policy.decisions import Run
+from hybridsearch.policy.verdicts import MAX_EDIT_REPEATS, Verdict
 from hybridsearch.records import Line, Point, TrialRecord
-from hybridsearch.verdicts import MAX_EDIT_REPEATS, Verdict
 
 #: Trials before the first check. Each later one waits as long as the line has run.
 FIRST_CHECK = 60

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from hybridsearch import retries, tuning
-from hybridsearch.decisions import Rules, Stop
 from hybridsearch.events import BushBegun, StopReason, Widened
 from hybridsearch.evidence import noise
-from hybridsearch.plateau import last_progress, plateau
+from hybridsearch.policy import retries, tuning
+from hybridsearch.policy.decisions import Rules, Stop
+from hybridsearch.policy.plateau import last_progress, plateau
 from hybridsearch.records import Line
 from hybridsearch.space import tunable
 
