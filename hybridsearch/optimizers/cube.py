@@ -44,6 +44,8 @@ class Cube:
         #: The width of one step in each coordinate; 0 where it is continuous.
         self.steps = np.array([1 / range_.size for range_ in self.ranges])
         self.coarse = self.steps >= 1 / _MAX_COARSE
+        #: The coarse parameters that are numbers, and so have neighbouring values.
+        self.ordered = self.coarse & ~self.categorical
         self._bends = [_bend(range_) * bend for range_ in self.ranges]
         self._grids = {
             i: np.unique(

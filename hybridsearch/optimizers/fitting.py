@@ -32,7 +32,7 @@ LENGTH = 0.24
 #: Each parameter has a relevance, which makes it rougher and, by `TIE`, its trend larger. A
 #: trend's size also varies by itself. Whole numbers with few values tend to matter more.
 RELEVANCE_SD, TIE, SIZE_SD, COARSE = 0.9, 0.8, 0.85, 1.4
-EVALUATIONS = 15
+EVALUATIONS = 25
 #: How far the unit of excess moves from the median to the best loss itself, where that is less.
 RATIOS = 0.7
 

@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 from smac import HyperparameterOptimizationFacade as Facade
 from smac import Scenario
+from smac.model.random_forest.random_forest import RandomForest
 from smac.runhistory import TrialInfo, TrialValue
 
 from hybridsearch.optimizers.cube import Cube
@@ -19,9 +20,25 @@ from hybridsearch.optimizers.protocol import Belief, Observation, Request
 from hybridsearch.space import Choice, Params, Space
 
 INITIAL_DESIGN = 10
-#: A refit takes seconds, so one serves this many trials, as in SMAC itself.
-BATCH = 8
+#: SMAC is far stronger when it refits after every trial, but a refit's cost grows with the history.
+#: So one serves a further trial for each so many that have run, up to a limit.
+GROWTH, MAX_BATCH = 100, 8
 MAX_MODELLED = 1000
+
+
+class Trees(RandomForest):
+    """The facade's own forest, less the overheads that would make frequent refits unaffordable."""
+
+    def __init__(self, space: Any, seed: int) -> None:
+        # By default each tree sets aside room for a million leaves.
+        leaves: Any = {"min_samples_split": 2, "min_samples_leaf": 1, "max_leaf_nodes": None}
+        super().__init__(space, log_y=True, n_trees=10, ratio_features=1.0, seed=seed, **leaves)
+
+    def _predict(self, X: Any, covariance_type: str | None = "diagonal") -> tuple[Any, Any]:
+        assert self._rf is not None
+        x = np.ascontiguousarray(self._impute_inactive(X), dtype=np.float32)
+        trees = np.column_stack([tree.tree_.predict(x) for tree in self._rf.estimators_])
+        return trees.mean(axis=1, keepdims=True), trees.var(axis=1, keepdims=True)
 
 
 class Forest:
@@ -38,7 +55,7 @@ class Forest:
     def ask(self, request: Request) -> Params:
         count = len(self._history)
         if count >= INITIAL_DESIGN:
-            count -= (count - INITIAL_DESIGN) % BATCH
+            count -= count % GROWTH % min(1 + count // GROWTH, MAX_BATCH)
             if self._batch[0] != count:
                 self._batch = count, self._propose(self._history[:count])
             taken = [o.params for o in self._history[count:]] + list(request.pending)
@@ -80,19 +97,23 @@ class Forest:
             smac = Facade(
                 scenario,
                 None,
+                model=Trees(space, seed),
                 # A design of one known point: an empty one is warned about.
                 initial_design=Facade.get_initial_design(
                     scenario, n_configs=0, additional_configs=list(costs)[:1]
                 ),
-                acquisition_maximizer=Facade.get_acquisition_maximizer(scenario, challengers=2000),
-                config_selector=Facade.get_config_selector(scenario, retrain_after=BATCH),
+                acquisition_maximizer=Facade.get_acquisition_maximizer(
+                    scenario, challengers=500, local_search_iterations=1
+                ),
+                random_design=Facade.get_random_design(scenario, probability=0.0),
+                config_selector=Facade.get_config_selector(scenario, retrain_after=MAX_BATCH),
                 logging_level=False,
                 overwrite=True,
             )
             for config, values in costs.items():
                 smac.tell(TrialInfo(config, seed=0), TrialValue(float(np.mean(values))), save=False)
             selector = iter(smac.intensifier.config_selector)
-            configs = [config for _, config in zip(range(BATCH), selector, strict=False)]
+            configs = [config for _, config in zip(range(MAX_BATCH), selector, strict=False)]
         return [self._inward(config) for config in configs]
 
     def _outward(self, params: Params) -> dict[str, Any]:

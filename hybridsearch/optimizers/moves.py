@@ -35,8 +35,7 @@ def nudges(cube: Cube, points: Array, size: float, rng: np.random.Generator) -> 
 
 def strides(cube: Cube, points: Array, rng: np.random.Generator) -> Array:
     """Move about two of the coarse numbers by one step each, and nothing else."""
-    ordered = cube.coarse & ~cube.categorical
-    chosen = ordered & (rng.random(points.shape) * ordered.sum() < 3)
+    chosen = cube.ordered & (rng.random(points.shape) * cube.ordered.sum() < 3)
     return np.asarray(points + chosen * rng.integers(-1, 2, points.shape) * cube.steps)
 
 

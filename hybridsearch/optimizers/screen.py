@@ -15,6 +15,8 @@ from hybridsearch.optimizers.safety import Safety
 from hybridsearch.optimizers.surrogate import Surrogate
 from hybridsearch.space import Params
 
+Attitude = tuple[float, float, float]
+
 #: Candidates from each source, and the further batches that refine the best of them.
 BATCH, ROUNDS = 200, 2
 NUDGE = 0.15
@@ -28,16 +30,19 @@ TOLERATED, BACK_OFF = 0.2, 15.0
 MAX_BLIND = 32
 #: What a move from the incumbent costs in log promise, for its square and for its length along
 #: each axis. A surrogate is least right far from its data, which is where it hopes for most.
-LEASH, SPARSITY = 2.0, 0.9
+LEASH, SPARSITY = 2.0, 1.5
 #: Choices are few, and none is nearer than another, so a change of choice pays only this share.
 SWITCH = 0.4
 #: The surrogate's boldness as a rule: just after a record, and once the search has stalled.
 FRESH, STALLED, MARGIN = 0.85, 1.15, 0.06
-#: Its boldness, its margin and the share of the leash: to exploit it, and to roam after a stall.
-GREEDY, ROAMING = (0.5, 0.0, 1.0), (3.0, 0.5, 0.0)
-#: One trial in so many is greedy. And after so many without a record, one in as many goes to an
-#: untried neighbour.
-GREEDY_EVERY, POLL_EVERY = 4, 3
+#: Its boldness, its margin and the share of the leash: to exploit it, to roam after a stall, and
+#: to choose among untried neighbours.
+GREEDY, ROAMING, POLLING = (0.5, 0.0, 0.3), (3.0, 0.5, 0.0), (0.6, 0.0, 0.3)
+#: One trial in so many is greedy. While there is no record, one in so many tries a neighbour.
+GREEDY_EVERY, POLL_EVERY = 4, 2
+#: Neighbours are those of this many of the best settings of the coarse parameters. A setting that
+#: only ties with the incumbent may be the way to a better one.
+CENTRES = 3
 
 
 class Screen:
@@ -88,33 +93,36 @@ class Screen:
         cube, rng = self._cube, self._rng
         incumbent = self._features.filled(surrogate.incumbent)
         home, turn = self._view(incumbent[None]), self._memory.told + len(self._pending)
-        boldness, margin, leash = self._attitude(turn)
-        prices = leash * np.where(self._features.numeric, 1.0, SWITCH)
+        prices = np.where(self._features.numeric, 1.0, SWITCH)
 
-        def score(points: Array) -> Array:
+        def score(points: Array, attitude: Attitude) -> Array:
+            boldness, margin, leash = attitude
             x = self._view(points)
             distance = np.abs(x - home)
-            cost = (distance * (LEASH * distance + SPARSITY)) @ prices
+            cost = leash * (distance * (LEASH * distance + SPARSITY)) @ prices
             return np.asarray(surrogate.promise(x, boldness, margin) + self._caution(x) - cost)
 
         copies = np.tile(incumbent, (BATCH, 1))
         drawn = self._evolution.sample(rng, BATCH)
         moved = moves.nudges(cube, copies, NUDGE, rng), moves.jumps(copies, rng)
-        polling = turn % POLL_EVERY == 0 and self._memory.since_record >= POLL_EVERY
-        polled = [moves.strides(cube, copies, rng)] if polling and cube.coarse.any() else []
-        points = self._allowed(np.vstack([drawn, *moved, *polled]))
-        scores = score(points)
-        if polled:
-            untried = self._untried_neighbours(points, incumbent)
+        points = self._allowed(np.vstack([drawn, *moved]))
+        # The more neighbours there are, the less each is worth, and the longer they wait.
+        if turn % POLL_EVERY == 0 and 0 < cube.ordered.sum() <= 2 * self._memory.since_record:
+            centres = self._centres(incumbent)
+            polled = moves.strides(cube, centres[rng.integers(len(centres), size=BATCH)], rng)
+            points = np.r_[points, self._allowed(polled)]
+            untried = self._untried_neighbours(points, centres)
             if untried.any():
-                return np.asarray(points[np.lexsort((-scores, ~untried))])
+                return np.asarray(points[np.lexsort((-score(points, POLLING), ~untried))])
+        attitude = self._attitude(turn)
+        scores = score(points, attitude)
         for _ in range(ROUNDS):
             new = moves.blends(cube, points[np.argsort(-scores)], incumbent, BATCH, rng)
             points = np.r_[points, self._allowed(new)]
-            scores = np.r_[scores, score(points[-BATCH:])]
+            scores = np.r_[scores, score(points[-BATCH:], attitude)]
         return points[np.argsort(-scores)]
 
-    def _attitude(self, turn: int) -> tuple[float, float, float]:
+    def _attitude(self, turn: int) -> Attitude:
         """The longer the search goes without a record, the less the surrogate is believed."""
         stall = min(self._memory.since_record / (2 + 2 * self._cube.dimension), 1.0)
         if turn % GREEDY_EVERY == 1:
@@ -123,16 +131,25 @@ class Screen:
             return ROAMING
         return FRESH + stall * (STALLED - FRESH), MARGIN, 1.0
 
-    def _untried_neighbours(self, points: Array, incumbent: Array) -> NDArray[np.bool_]:
+    def _centres(self, incumbent: Array) -> Array:
+        """The incumbent, and its copies with the next best settings of the coarse parameters."""
+        runs = sorted(self._memory.measured, key=lambda run: run.loss)
+        best = self._features.filled(np.array([incumbent, *(run.point for run in runs)]))
+        centres = np.where(self._cube.coarse, best, incumbent)
+        first = np.unique(centres, axis=0, return_index=True)[1]
+        return np.asarray(centres[np.sort(first)[:CENTRES]])
+
+    def _untried_neighbours(self, points: Array, centres: Array) -> NDArray[np.bool_]:
         """Which points take a step in the coarse parameters to a combination that has not run.
 
         One bad run can make the surrogate write off a value for good, though another parameter
         was to blame. Only trying it beside the incumbent shows that.
         """
         cube = self._cube
-        coarse = cube.coarse & ~cube.categorical
+        coarse = cube.ordered
         points, steps = self._features.filled(self._conditions.blank(points)), cube.steps[coarse]
-        near = (np.abs(points - incumbent)[:, coarse] < 1.5 * steps).all(axis=1)
+        gaps = np.abs(points[:, None, coarse] - centres[:, coarse])
+        near = (gaps < 1.5 * steps).all(axis=2).any(axis=1)
         near &= self._caution(self._view(points)) >= CAUTION * np.log(LEAST)
         tried = {row.tobytes() for row in self._known[:, coarse]}
         return np.where(near, [row.tobytes() not in tried for row in points[:, coarse]], False)

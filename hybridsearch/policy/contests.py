@@ -71,8 +71,8 @@ def challenger(line: Line, rules: Rules) -> Point | None:
         return None
     # While records fall quickly, most would be outdated by the time they were confirmed.
     # Until a first win, each contest is also a chance for mere noise to pass as a gain.
-    longest = 14 if len(line.wins) > 1 else 20
-    wait = 6 if gain > 3 * sd else 9 if gain > 1.5 * sd else longest
+    clear, likely, slight = (5, 7, 10) if len(line.wins) > 1 else (6, 9, 20)
+    wait = clear if gain > 3 * sd else likely if gain > 1.5 * sd else slight
     return point if line.tuned_since_confirmation >= wait else None
 
 

@@ -8,8 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from benchmarks.search.curve import Run
 from benchmarks.search.problem import Choice, Problem
 
@@ -59,6 +57,8 @@ class SmacPeer:
         from smac import Scenario
         from smac.initial_design import SobolInitialDesign
 
+        from hybridsearch.optimizers.forest import Trees
+
         class StartFirst(SobolInitialDesign):
             # SMAC would run an added configuration after its design.
             def select_configurations(self) -> list[Any]:
@@ -73,7 +73,7 @@ class SmacPeer:
             scenario,
             # Trials go through ask and tell, but the facade insists on a function.
             lambda config, seed=0: 0.0,
-            model=_forest(space, run.seed),
+            model=Trees(space, run.seed),
             initial_design=StartFirst(scenario, n_configs=design),
             acquisition_maximizer=Facade.get_acquisition_maximizer(
                 scenario, challengers=self.candidates, local_search_iterations=self.local_searches
@@ -83,22 +83,6 @@ class SmacPeer:
             logging_level=False,
             overwrite=True,
         )
-
-
-def _forest(space: Any, seed: int) -> Any:
-    """The facade's own forest, less the overheads that would make frequent refits unaffordable."""
-    from smac.model.random_forest.random_forest import RandomForest
-
-    class Direct(RandomForest):
-        def _predict(self, X: Any, covariance_type: str | None = "diagonal") -> tuple[Any, Any]:
-            assert self._rf is not None
-            x = np.ascontiguousarray(self._impute_inactive(X), dtype=np.float32)
-            trees = np.column_stack([tree.tree_.predict(x) for tree in self._rf.estimators_])
-            return trees.mean(axis=1, keepdims=True), trees.var(axis=1, keepdims=True)
-
-    # By default each tree sets aside room for a million leaves.
-    shape: dict[str, Any] = {"min_samples_split": 2, "min_samples_leaf": 1, "max_leaf_nodes": None}
-    return Direct(space, log_y=True, n_trees=10, ratio_features=1.0, seed=seed, **shape)
 
 
 def _configuration_space(problem: Problem, seed: int) -> Any:
