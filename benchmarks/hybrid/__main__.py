@@ -13,7 +13,7 @@ from benchmarks.hybrid import local, methods, results
 from benchmarks.hybrid.lab import Lab
 from benchmarks.hybrid.tasks import SCORERS
 
-DEVELOPMENT_SEEDS, FINAL_SEEDS = range(2), range(100, 103)
+DEVELOPMENT_SEEDS, FINAL_SEEDS = range(2), range(100, 105)
 
 
 def main() -> None:

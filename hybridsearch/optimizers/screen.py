@@ -30,7 +30,7 @@ TOLERATED, BACK_OFF = 0.2, 15.0
 MAX_BLIND = 32
 #: What a move from the incumbent costs in log promise, for its square and for its length along
 #: each axis. A surrogate is least right far from its data, which is where it hopes for most.
-LEASH, SPARSITY = 2.0, 1.5
+LEASH, SPARSITY = 2.0, 1.2
 #: Choices are few, and none is nearer than another, so a change of choice pays only this share.
 SWITCH = 0.4
 #: The surrogate's boldness as a rule: just after a record, and once the search has stalled.
