@@ -60,6 +60,7 @@ NOISES = {
     "Heavy-tailed, 90% from the seed": Noise(heavy, 0.9, 0.3),
     "Normal, improving by 5 sd at trial 20": Noise(normal, drift=lambda trial: 5 * (trial >= 20)),
     "Normal, improving by 0.1 sd a trial": Noise(normal, drift=lambda trial: 0.1 * trial),
+    "The same, 90% from the seed": Noise(normal, 0.9, 0.3, drift=lambda trial: 0.1 * trial),
 }
 
 

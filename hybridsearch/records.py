@@ -198,7 +198,8 @@ class Node:
 
     @property
     def drops_parameters(self) -> bool:
-        return self.parent is not None and len(self.space) < len(self.parent.space)
+        """Whether it has at most half of its parent's, and so leaves little to tune."""
+        return self.parent is not None and 2 * len(self.space) <= len(self.parent.space) > 0
 
     @property
     def top(self) -> Point:

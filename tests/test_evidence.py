@@ -194,3 +194,23 @@ def test_the_luck_of_a_seed_hides_no_edit():
     """The seed decides nearly all of a run, and the edits gain a fifth of its deviation."""
     tally = benchmark.measure(benchmark.Noise(benchmark.normal, shared=0.999), [0.2] * 3, 40)
     assert tally.promoted[0.2] >= 0.95 * tally.edits[0.2]
+
+
+@pytest.mark.parametrize(("failing", "wins"), [([1, 4], True), ([3], False)])
+def test_one_failure_is_forgiven_only_where_the_best_fails_too(
+    open_study, project, server, tmp_path, failing, wins
+):
+    scorer = f"""
+        from pathlib import Path
+        from model import A
+        count = Path({str(tmp_path / "count")!r})
+        with count.open("a") as file:
+            file.write("x")
+        assert len(count.read_text()) - 1 not in {failing}
+        print("loss:", 10 - A)
+    """
+    project.write({"model.py": "A = 0\n", "score.py": scorer})
+    study = open_study(llm=server.model(edit("A = 0", "A = 1")))
+    study.optimize(project.script(), 8, confine=False)
+    assert study.nodes[1].promoted == wins
+    assert "It failed in 1 further run." in study.nodes[1].conclusion

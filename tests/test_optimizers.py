@@ -168,3 +168,10 @@ def test_a_sampler_is_not_stored(open_study):
     assert len(reopened.trials) == 3
     with pytest.raises(hs.InvalidInput, match="TPESampler, which is not stored"):
         reopened.optimize(smooth, 1)
+
+
+@pytest.mark.parametrize("second", [hs.Int(1, 4), hs.Choice([1, 2, 3, 4])])
+def test_smac_runs_every_setting_of_a_small_space_before_any_twice(second):
+    space = {"a": hs.Choice([1, 2, 3, 4]), "b": second}
+    history = drive(make("smac", space), lambda p: p["a"] + p["b"], 18)
+    assert len({str(o.params) for o in history[:15]}) == 15

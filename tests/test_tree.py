@@ -161,13 +161,23 @@ def test_a_sibling_that_can_still_be_tuned_goes_first(open_study, project, serve
     assert study.best_node.number == 2
 
 
-def test_a_winner_is_tuned_before_an_edit_without_parameters_is_retried(
-    open_study, project, server
-):
+def rewrite_beside_a_winner(project, server, loss):
+    """Two siblings. The first keeps X tunable and goes first; the second fixes X at 7."""
     tunable = "X = 1.0  # tune: -5..5"
-    loss = "4.8 if X == 7 else (X + 2) ** 2 / 9 + 4 if A else (X - 1) ** 2 + 10"
     project.write({"model.py": f"{tunable}\n\nA = 0\n\n\ndef loss():\n    return {loss}\n"})
-    study = open_study(llm=server.model(setting("A"), edit(tunable, "X = 7")))
+    return server.model(setting("A"), edit(tunable, "X = 7"))
+
+
+def test_a_winner_is_tuned_before_it_meets_a_rewrite(open_study, project, server):
+    loss = "4.8 if X == 7 else (X + 2) ** 2 / 9 + 4 if A else (X - 1) ** 2 + 10"
+    study = open_study(llm=rewrite_beside_a_winner(project, server, loss))
     study.optimize(project.script(), 25)
     assert study.best_node.number == 1
     assert study.best_value < 4.5
+
+
+def test_a_waiting_rewrite_is_retried_before_a_plateau_stop(open_study, project, server):
+    loss = "10 - 4 * A - 4.2 * (X == 7) + (X < 7) * (X - 1) ** 2"
+    study = open_study(llm=rewrite_beside_a_winner(project, server, loss))
+    study.optimize(project.script(), 40, patience=4)
+    assert study.best_value == 10 - 4 - 4.2

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
 import warnings
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import joblib
 import numpy as np
 from smac import HyperparameterOptimizationFacade as Facade
 from smac import Scenario
+from smac.main.exceptions import ConfigurationSpaceExhaustedException
 from smac.model.random_forest.random_forest import RandomForest
 from smac.runhistory import TrialInfo, TrialValue
 
@@ -23,6 +26,8 @@ INITIAL_DESIGN = 10
 #: SMAC is far stronger when it refits after every trial, but a refit's cost grows with the history.
 #: So one serves a further trial for each so many that have run, up to a limit.
 GROWTH, MAX_BATCH = 100, 8
+#: The points that a refit ranks, and the random ones to fall back on.
+CANDIDATES = 40
 MAX_MODELLED = 1000
 
 
@@ -53,19 +58,21 @@ class Forest:
         self._history.append(observation)
 
     def ask(self, request: Request) -> Params:
-        count = len(self._history)
+        count, batch = len(self._history), []
         if count >= INITIAL_DESIGN:
             count -= count % GROWTH % min(1 + count // GROWTH, MAX_BATCH)
             if self._batch[0] != count:
                 self._batch = count, self._propose(self._history[:count])
-            taken = [o.params for o in self._history[count:]] + list(request.pending)
             # A steer changes a point before it runs, so a batch is also worked off by count.
-            used = sum(o.seed is not None for o in self._history[count:])
-            for params in self._batch[1][used:]:
-                new = not any(other.items() <= params.items() for other in taken)
-                if new and (request.feasible is None or request.feasible(params)):
-                    return params
-        return self._cube.decode(np.random.default_rng(request.seed).random(self._cube.dimension))
+            batch = self._batch[1][sum(o.seed is not None for o in self._history[count:]) :]
+        # SMAC sees whole numbers as floats, so a point that is new to it may have run.
+        taken = [o.params for o in self._history[-MAX_MODELLED:]] + list(request.pending)
+        drawn = np.random.default_rng(request.seed).random((CANDIDATES, self._cube.dimension))
+        for params in chain(batch, map(self._cube.decode, drawn)):
+            new = not any(other.items() <= params.items() for other in taken)
+            if new and (request.feasible is None or request.feasible(params)):
+                break
+        return params
 
     def belief(self) -> Belief:
         return self._cube.describe_best(self._history, self._start)
@@ -106,14 +113,15 @@ class Forest:
                     scenario, challengers=500, local_search_iterations=1
                 ),
                 random_design=Facade.get_random_design(scenario, probability=0.0),
-                config_selector=Facade.get_config_selector(scenario, retrain_after=MAX_BATCH),
+                config_selector=Facade.get_config_selector(scenario, retrain_after=CANDIDATES),
                 logging_level=False,
                 overwrite=True,
             )
             for config, values in costs.items():
                 smac.tell(TrialInfo(config, seed=0), TrialValue(float(np.mean(values))), save=False)
-            selector = iter(smac.intensifier.config_selector)
-            configs = [config for _, config in zip(range(MAX_BATCH), selector, strict=False)]
+            configs: list[Any] = []
+            with contextlib.suppress(ConfigurationSpaceExhaustedException):
+                configs.extend(islice(smac.intensifier.config_selector, CANDIDATES))
         return [self._inward(config) for config in configs]
 
     def _outward(self, params: Params) -> dict[str, Any]:

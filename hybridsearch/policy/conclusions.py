@@ -24,6 +24,8 @@ def comparison(point: Point, best: Point) -> str:
         paired = point.value + statistics.fmean(gains) * node.line.sign
         rival = f"{paired:.6g} on the same seed{'s' * (runs > 1)}"
     parts = [f"{point.value:.6g} in {basis}, against {rival}."]
+    if point.failures:
+        parts.append(f"It failed in {point.failures} further run{'s' * (point.failures > 1)}.")
     if node.claim:
         parts.append(f'The prediction "{node.claim}" {prediction(node, point)}.')
     return " ".join([*parts, *filter(None, [node.doubt])])

@@ -31,16 +31,19 @@ def contemporary(point: Point, best: Point) -> Verdict:
     if best.failures or point.node.author == "user":
         return "win"
     claimed = max(best.loss, statistics.fmean(best.losses[: -len(recent) or None] or [best.loss]))
-    if recent and statistics.fmean(x for _, x in recent) - point.loss > (claimed - point.loss) / 2:
-        return "win"
-    # Where the seed decides most of a run, a kind seed for the best would pass for a drift.
-    if pairing.shared_noise(point) > 0.75:
+    kept = [loss - point.loss for _, loss in recent]
+    gain = claimed - point.loss
+    # Where the seed decides most of a run, its luck would hide a drift, or pass for one.
+    if pairing.shared_noise(point) > 0.75 and gain < 4 * noise(best.node).sd:
         own = pairing.by_seed(point, fresh=False)
-        gains = [loss - own[seed] for seed, loss in recent if seed in own]
-        if gains and statistics.fmean(gains) > pairing.lead(point, best)[0] / 2:
-            return "win"
-        if len(gains) < len(recent) and len(point.fresh) < MAX_EDIT_REPEATS + MAX_RECENT:
+        kept = [loss - own[seed] for seed, loss in recent if seed in own]
+        gain = pairing.lead(point, best)[0]
+        if len(kept) < len(recent) and len(point.fresh) < MAX_EDIT_REPEATS + MAX_RECENT:
             return "repeat it"
+    # A metric that has drifted once may still be drifting.
+    least = MAX_RECENT if best.node.noisy and best.node.line.shifts else 1
+    if len(kept) >= least and statistics.fmean(kept) > gain / 2:
+        return "win"
     return "repeat the best" if len(recent) < MAX_RECENT else "lose"
 
 

@@ -25,9 +25,10 @@ def failing(line: Line) -> bool:
 
 def waits(node: Node) -> bool:
     """An edit that drops parameters meets a new winner only once that has had its tuning."""
-    best = node.line.best.node
+    line, best = node.line, node.line.best.node
     rival = best is not node.parent and node.author == "llm" and not node.approved
-    return rival and node.drops_parameters and not tuning.has_had(best, rounds=2)
+    stalled = line.widened_at is not None and line.widened_at[0] >= line.wins[-1][0]
+    return rival and node.drops_parameters and not (stalled or tuning.has_had(best, rounds=2))
 
 
 def _discarded(line: Line) -> list[Node]:

@@ -14,7 +14,7 @@ def first_round(node: Node) -> int:
 
 
 def has_had(node: Node, rounds: int) -> bool:
-    return len(node.points) > rounds * first_round(node) or _spent(node)
+    return len(node.settings) > rounds * first_round(node) or _spent(node)
 
 
 def exhausted(node: Node) -> bool:

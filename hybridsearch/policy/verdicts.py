@@ -117,9 +117,14 @@ def _risk(node: Node) -> float:
     return min(EDIT_RISK * _prospects(node.line), MOST_RISK) / (5 if again else 1)
 
 
+def _unreliable(point: Point) -> bool:
+    """One failure is forgiven where winners fail now and then too."""
+    return point.failures > any(won.failures for _, won in point.node.line.wins)
+
+
 def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
     """A sequential test. A person's own change only has to be no worse."""
-    if point.failures:
+    if _unreliable(point):
         return "lose"
     # Even where runs have always agreed: the edit may be what varies.
     if not point.fresh or point.stale:
@@ -148,7 +153,7 @@ def judge_point(point: Point, best: Point, min_gain: float) -> Verdict:
     """
     gain, left = pairing.lead(point, best)
     gain -= min_gain + rounding(best)
-    if point.failures:
+    if _unreliable(point):
         return "lose"
     if not point.node.noisy:
         return "win" if gain > 0 else "lose"
