@@ -151,7 +151,7 @@ def retuning(node: Node, best: Point) -> bool:
     ahead = len(node.anchor.fresh) >= 3 and gain > 0.5 * sd * left
     if not (ahead or verdicts.behind(node.anchor, best) or touches_parameters(node)):
         return False
-    if len(searched) < 3:
+    if len(searched) < min(3 + count, 5):
         return True
     # It goes on while it closes in, unless the old code did as well at the same parameters.
     closest = min(node.line.losses(searched), default=node.anchor.first_loss)
