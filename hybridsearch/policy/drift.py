@@ -25,13 +25,12 @@ def contemporary(point: Point, best: Point) -> Verdict:
 
     Otherwise a metric that is drifting would promote whatever came last.
     """
+    if best.failures or point.node.author == "user":
+        return "win"
     since = point.runs[0].draw - (0 if best.node.noisy else RECENT)
     runs = zip(best.runs, best.losses, strict=True)
     recent = [(run.seed, loss) for run, loss in runs if run.draw > since]
-    if best.failures or point.node.author == "user":
-        return "win"
     claimed = max(best.loss, statistics.fmean(best.losses[: -len(recent) or None] or [best.loss]))
-    kept = [loss - point.loss for _, loss in recent]
     gain = claimed - point.loss
     # Where the seed decides most of a run, its luck would hide a drift, or pass for one.
     if pairing.shared_noise(point) > 0.75 and gain < 4 * noise(best.node).sd:
@@ -40,6 +39,8 @@ def contemporary(point: Point, best: Point) -> Verdict:
         gain = pairing.lead(point, best)[0]
         if len(kept) < len(recent) and len(point.fresh) < MAX_EDIT_REPEATS + MAX_RECENT:
             return "repeat it"
+    else:
+        kept = [loss - point.loss for _, loss in recent]
     # A metric that has drifted once may still be drifting.
     least = MAX_RECENT if best.node.noisy and best.node.line.shifts else 1
     if len(kept) >= least and statistics.fmean(kept) > gain / 2:

@@ -119,7 +119,9 @@ def _risk(node: Node) -> float:
 
 def _unreliable(point: Point) -> bool:
     """One failure is forgiven where winners fail now and then too."""
-    return point.failures > any(won.failures for _, won in point.node.line.wins)
+    if point.failures != 1:
+        return point.failures > 1
+    return not any(won.failures for _, won in point.node.line.wins)
 
 
 def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
