@@ -64,7 +64,7 @@ NOISES = {
 }
 
 
-def study(noise: Noise, gains: list[float], seed: int) -> State:
+def study(noise: Noise, gains: list[float], seed: int, unit: float = 1.0) -> State:
     """A study whose model proposes edits with these true gains, and then no more."""
     rng, search = random.Random(seed), Search("random", optimizers.factory("random"))
     state, left = State(ev.Created(ev.FORMAT, "minimize", "random", seed)), list(gains)
@@ -78,7 +78,7 @@ def study(noise: Noise, gains: list[float], seed: int) -> State:
             trial, node = state.trials[-1], decision.node
             value = noise(node, trial.seed, rng) - sum(worth[n.number] for n in node.lineage)
             value += LEVEL - noise.drift(trial.number)
-            state.apply(trial_events.ending(state, trial, Result("measured", value), 0.0))
+            state.apply(trial_events.ending(state, trial, Result("measured", value * unit), 0.0))
         elif not isinstance(decision, Consult):
             state.apply(decision)
         elif sources := next(iter(decision.bush.retries), ()):

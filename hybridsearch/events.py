@@ -133,6 +133,10 @@ class Approved(_Event, frozen=True):
     node: int
 
 
+class Declined(_Event, frozen=True):
+    node: int
+
+
 class Noted(_Event, frozen=True):
     """A remark for the summary."""
 
@@ -257,6 +261,7 @@ Event: TypeAlias = (
     | RetryDropped
     | Held
     | Approved
+    | Declined
     | Noted
     | Enqueued
     | Imported

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from hybridsearch.records import Line, Node, Point
+from hybridsearch.records import Line, Node, Point, average
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,12 @@ class Noise:
 
     sd: float
     dof: int
+
+    def __add__(self, other: Noise) -> Noise:
+        """The two pooled."""
+        dof = self.dof + other.dof
+        parts = (part.sd * math.sqrt(part.dof / (dof or 1)) for part in (self, other))
+        return Noise(math.hypot(*parts), dof)
 
 
 def noise(node: Node) -> Noise:
@@ -27,26 +33,25 @@ def _pooled(line: Line, _repeats: int) -> Noise:
     # Poor settings are often far noisier than good ones. The good ones are what gets compared,
     # so they come first, and a distant group that is noisier than they are is left out.
     groups = sorted((p for p in line.repeated if p.node.noisy), key=lambda p: p.loss)
-    squares, dof = 0.0, 0
+    pooled = Noise(0.0, 0)
     for point in groups:
-        own = variance(point.losses)
-        far = point.loss - groups[0].loss > 8 * math.sqrt(max(own, variance(groups[0].losses)))
-        if far and point.loss > 2 * groups[0].loss > 0:  # Noise shrinks with an error.
-            own *= 2 * groups[0].loss / point.loss
-        if dof >= 3 and squares > 0:
-            sd = math.sqrt(squares / dof)
-            if own > sd**2 and point.loss - groups[0].loss > 10 * sd:
-                continue
-        squares += own * (len(point.losses) - 1)
-        dof += len(point.losses) - 1
-        if dof >= 40 and squares > 0:
+        top = groups[0]
+        own, gap = spread(point.losses), point.loss - top.loss
+        if gap > 8 * max(own.sd, spread(top.losses).sd) and point.loss > 2 * top.loss > 0:
+            # Noise shrinks with an error.
+            own = Noise(own.sd * math.sqrt(2 * top.loss / point.loss), own.dof)
+        if pooled.dof >= 3 and 0 < pooled.sd < own.sd and gap > 10 * pooled.sd:
+            continue
+        pooled += own
+        if pooled.dof >= 40 and pooled.sd:
             break
-    return Noise(math.sqrt(squares / max(dof, 1)), dof)
+    return pooled
 
 
-def variance(losses: list[float]) -> float:
-    mean = losses[0] + sum((x - losses[0]) / len(losses) for x in losses)
-    return sum((x - mean) * (x - mean) for x in losses) / max(len(losses) - 1, 1)
+def spread(losses: list[float]) -> Noise:
+    """No loss is squared, here or elsewhere: that of a run that has diverged would overflow."""
+    mean, dof = average(losses), len(losses) - 1
+    return Noise(math.hypot(*(x - mean for x in losses)) / math.sqrt(dof or 1), dof)
 
 
 def quantile(confidence: float, dof: int) -> float:
@@ -58,10 +63,10 @@ def quantile(confidence: float, dof: int) -> float:
 
 def margin(point: Point) -> float:
     """Half the width of the 95% interval of a point's mean."""
-    spread, own = noise(point.node), math.sqrt(variance(point.losses))
-    if own > 2 * spread.sd:  # The pool does not speak for this point.
-        spread = Noise(own, len(point.losses) - 1)
-    return spread.sd and quantile(0.975, spread.dof) * spread.sd / math.sqrt(len(point.fresh) or 1)
+    pooled, own = noise(point.node), spread(point.losses)
+    if own.sd > 2 * pooled.sd:  # The pool does not speak for this point.
+        pooled = own
+    return pooled.sd and quantile(0.975, pooled.dof) * pooled.sd / math.sqrt(len(point.fresh) or 1)
 
 
 def rounding(point: Point) -> float:

@@ -6,7 +6,7 @@ import math
 import statistics
 from functools import lru_cache
 
-from hybridsearch.evidence import Noise, noise, variance
+from hybridsearch.evidence import Noise, noise, spread
 from hybridsearch.records import Line, Point
 
 #: A seed retires after this many wins, or this many trials of the search, which would otherwise
@@ -71,29 +71,30 @@ def gains(point: Point, other: Point, *, fresh: bool) -> list[float]:
 def paired_noise(point: Point) -> Noise:
     """The noise of the difference between two points on one seed."""
     line, sd = point.node.line, noise(point.node).sd
-    squares, dof = _differences(line, line.repeats, sd) if sd else (0.0, 0)
+    if not sd:
+        return Noise(0.0, 0)
+    pairs = _differences(line, line.repeats, sd)
     # One imagined pair shares half of its noise. It is averaged in by ratio, so that a few real
     # ones which share nearly all are believed. The floor is for a coarse metric's chance ties.
-    measured = max(squares / max(dof, 1) / (sd**2 or 1.0), 0.002)
-    return Noise(sd * measured ** (dof / (dof + 1) / 2), dof)
+    measured = max(pairs.sd / sd, 0.045)
+    return Noise(sd * measured ** (pairs.dof / (pairs.dof + 1)), pairs.dof)
 
 
 @lru_cache(maxsize=1)
-def _differences(line: Line, _repeats: int, sd: float) -> tuple[float, int]:
-    squares, dof = 0.0, 0
+def _differences(line: Line, _repeats: int, sd: float) -> Noise:
+    pooled = Noise(0.0, 0)
     for point in line.repeated[:-40:-1]:
         pair = gains(point, point.rival, fresh=False) if point.rival else []
         # Points that are far apart have less in common than the close calls that this is for.
-        if len(pair) > 1 and abs(statistics.fmean(pair)) < 8 * sd and dof < 20:
-            squares += variance(pair) * (len(pair) - 1)
-            dof += len(pair) - 1
-    return squares, dof
+        if len(pair) > 1 and abs(statistics.fmean(pair)) < 8 * sd and pooled.dof < 20:
+            pooled += spread(pair)
+    return pooled
 
 
 def shared_noise(point: Point) -> float:
     """The share of a run's variance that its seed gives to any point alike."""
     sd = noise(point.node).sd
-    return sd and min(max(1 - (paired_noise(point).sd / sd) ** 2 / 2, 0.0), 0.995)
+    return sd and min(max(1 - min(paired_noise(point).sd / sd, 2) ** 2 / 2, 0.0), 0.995)
 
 
 def lead(point: Point, other: Point) -> tuple[float, float]:

@@ -22,6 +22,11 @@ from hybridsearch.space import Params, Space
 from hybridsearch.unsupported import missing
 
 
+def average(losses: list[float]) -> float:
+    """Exact where the losses agree, so that rounding makes no noise."""
+    return losses[0] + sum((x - losses[0]) / len(losses) for x in losses)
+
+
 @dataclass(slots=True)
 class TrialRecord:
     """One run of one node. `outcome` is None while it runs; only a measured one has a value."""
@@ -108,8 +113,7 @@ class Point:
 
     @property
     def loss(self) -> float:
-        losses = self.fresh or self.losses
-        return losses[0] + sum((x - losses[0]) / len(losses) for x in losses)
+        return average(self.fresh or self.losses)
 
     @property
     def value(self) -> float:
@@ -144,6 +148,7 @@ class Node:
     #: Why it waits for a person's approval.
     held: str | None = None
     approved: bool = False
+    declined: bool = False
     promoted: bool = False
     conclusion: str | None = None
     result: Standing = "level"

@@ -187,10 +187,17 @@ class Study(StudyView):
 
     def approve(self, node: Node | int) -> None:
         """Accept a node that is held for review. It wins if it still beats the best."""
-        from hybridsearch.approving import approve
+        from hybridsearch.reviewing import approve
 
         with self._journal.lock, self._writing():
             approve(self._journal, self._repo, node.number if isinstance(node, Node) else node)
+
+    def decline(self, node: Node | int) -> None:
+        """Drop a node that is held for review. It is never retried, and the LLM is told."""
+        from hybridsearch.reviewing import decline
+
+        with self._journal.lock, self._writing():
+            decline(self._journal, node.number if isinstance(node, Node) else node)
 
     def enqueue_trial(
         self,

@@ -10,7 +10,7 @@ from hybridsearch.records import Bush, Line, Node, Point
 
 TreeEvent: TypeAlias = (
     ev.BushBegun | ev.StepEnded | ev.RetryDropped | ev.NodeAdded | ev.NodeRepaired | ev.NodeClosed
-    | ev.Held | ev.Approved | ev.Promoted | ev.Dismissed
+    | ev.Held | ev.Approved | ev.Declined | ev.Promoted | ev.Dismissed
 )  # fmt: skip
 
 
@@ -47,11 +47,12 @@ def apply(line: Line, nodes: list[Node], event: TreeEvent) -> None:
             node.held, node.min_gain = event.reason, event.min_gain
             line.open.remove(node)
         case ev.Approved():
+            _release(line, nodes[event.node]).approved = True
+        case ev.Declined():
             node = nodes[event.node]
-            if node.held is None or node.line is not line:
-                raise ValueError(f"node {node.number} is approved, but is not held")
-            node.held, node.approved = None, True
-            line.open.append(node)
+            conclusion = f"Declined by the user, since {node.held}"
+            _close(_release(line, node), conclusion)
+            node.declined = True
         case ev.Promoted():
             _promote(line, line.points[event.point], event.conclusion)
         case ev.Dismissed():
@@ -61,6 +62,14 @@ def apply(line: Line, nodes: list[Node], event: TreeEvent) -> None:
 def _open(node: Node) -> Node:
     if node.promoted or node.held or node.conclusion is not None or not node.parent:
         raise ValueError(f"node {node.number} is frozen, and has had its verdict")
+    return node
+
+
+def _release(line: Line, node: Node) -> Node:
+    if node.held is None or node.line is not line:
+        raise ValueError(f"node {node.number} is reviewed, but is not held")
+    node.held = None
+    line.open.append(node)
     return node
 
 

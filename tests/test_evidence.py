@@ -126,6 +126,29 @@ def test_idle_edits_fail_and_real_ones_pass():
     assert tally.promoted[3] >= 0.85 * tally.edits[3]
 
 
+@pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
+def test_verdicts_do_not_depend_on_the_unit(scale):
+    def verdicts(unit):
+        noise = benchmark.NOISES["Heavy-tailed, 90% from the seed"]
+        studies = (benchmark.study(noise, [0, 3, 0, 1, 0, 3], seed, unit) for seed in range(10))
+        return [[(node.promoted, len(node.trials)) for node in state.nodes] for state in studies]
+
+    assert verdicts(scale) == verdicts(1.0)
+
+
+def test_a_run_that_diverges_does_not_end_the_study(open_study):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        diverges = x < 0.05 and random.Random(trial.seed).random() < 0.5
+        return 1e250 if diverges else 10 * x + own_noise(trial, 0.05)
+
+    study = open_study()
+    study.optimize(objective, 120, patience=None)
+    assert any(t.value > 1e200 and t.purpose == "confirmation" for t in study.trials)
+    assert study.best_value < 1.5
+    assert "inf" not in study.summary()
+
+
 def test_the_interval_of_a_noisy_baseline_is_its_own(open_study):
     def objective(trial):
         return 50 ** trial.suggest_float("x", 0, 1, default=1) * (1 + own_noise(trial, 0.1))

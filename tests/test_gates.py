@@ -3,6 +3,7 @@
 import pytest
 
 import hybridsearch as hs
+from hybridsearch import cli
 from hybridsearch.advisor import claims
 from hybridsearch.events import Code
 from hybridsearch.policy import holds
@@ -186,6 +187,21 @@ def test_work_goes_on_beside_a_held_node_until_it_is_approved(open_study, projec
     open_study().approve(1)
     assert (study.best_value, study.best_node.held) == (1, None)
     assert "gain of node 1 is outsized" in study.summary()
+
+
+def test_a_declined_node_is_dropped_for_good(open_study, project, server):
+    project.write({"model.py": f"A = 0\n\n\n{FIXED}"})
+    study = open_study(llm=server.model(edit(RETURN, "    print('size: 1'); return 1")))
+    study.optimize(project.script(), 50)
+    assert study.stop_reason == "review"
+    assert cli.main(["decline", "1", str(study.path)]) == 0
+    with pytest.raises(hs.InvalidInput, match="Held: none"):
+        study.approve(1)
+    project.write({"model.py": f"A = 1\n\n\n{FIXED}"})
+    study.optimize(project.script(), 50)
+    assert "Declined by the user" in server.prompts[-1]
+    assert (study.best_node.number, len(study.nodes)) == (2, 3)
+    assert study.stop_reason != "review"
 
 
 def test_a_fair_edit_is_not_held(open_study, project, server):

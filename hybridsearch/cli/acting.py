@@ -64,6 +64,12 @@ def approve(arguments: Namespace) -> None:
     print(f"Approved node {node.number}. {verdict}")
 
 
+def decline(arguments: Namespace) -> None:
+    """Drop an edit that is held for review."""
+    Study(open_study(arguments.where)[1]).decline(arguments.node)
+    print(f"Declined node {arguments.node}.")
+
+
 def apply(arguments: Namespace) -> None:
     """Write the winner to your files, or to a new branch."""
     from hybridsearch import applying

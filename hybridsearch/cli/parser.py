@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hybridsearch import config
-from hybridsearch.cli.acting import apply, approve, demo, run
+from hybridsearch.cli.acting import apply, approve, decline, demo, run
 from hybridsearch.cli.reading import diff, export, log, report, status
 from hybridsearch.starting.arguments import add_arguments, init
 
@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = top.add_subparsers(metavar="COMMAND", required=True)
     add = {}
-    for action in (demo, init, run, status, log, diff, report, export, approve, apply):
+    for action in (demo, init, run, status, log, diff, report, export, approve, decline, apply):
         command = commands.add_parser(
             action.__name__, help=action.__doc__, description=action.__doc__
         )
@@ -41,7 +41,8 @@ def _parser() -> argparse.ArgumentParser:
         add[action]("--n-trials", type=int, metavar="N", help="the study's total of trials")
         add[action]("--timeout", type=float, metavar="SECONDS", help="the study's total time")
     add[run]("--new-line", action="store_true", help="go on under a changed run contract")
-    add[approve]("node", type=int, metavar="NODE", help="the number that `status` shows as held")
+    for action in (approve, decline):
+        add[action]("node", type=int, metavar="NODE", help="the number that `status` shows as held")
     add[export](
         "format", choices=("markdown", "csv", "tsv", "optuna"),
         help="a journal of hypotheses, every trial, autoresearch's results.tsv, or a storage",
@@ -50,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", metavar="FILE",
         help="default: standard output. For optuna, a file or a URL (default: in the study)",
     )  # fmt: skip
-    for action in (status, log, diff, report, export, approve, apply):
+    for action in (status, log, diff, report, export, approve, decline, apply):
         add[action](
             "where", nargs="?", default=".", metavar="STUDY",
             help=f"a study's folder, or a {config.NAME} or its folder (default: here)",

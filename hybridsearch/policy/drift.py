@@ -7,7 +7,7 @@ import statistics
 
 from hybridsearch import pairing
 from hybridsearch.events import DriftChecked
-from hybridsearch.evidence import Noise, noise, quantile, rounding, variance
+from hybridsearch.evidence import Noise, noise, quantile, rounding, spread
 from hybridsearch.policy.decisions import Run
 from hybridsearch.policy.verdicts import MAX_EDIT_REPEATS, Verdict
 from hybridsearch.records import Line, Point, TrialRecord
@@ -65,11 +65,12 @@ def _calm_noise(line: Line) -> Noise | None:
     """The noise without the best's last run, if that is unlike its others and unexplained."""
     best, pooled = line.best, noise(line.best.node)
     *old, last = best.losses
-    if not old or pooled.dof < 4 or best.runs[-1].draw < line.checked_draw:
+    if not (old and pooled.sd) or pooled.dof < 4 or best.runs[-1].draw < line.checked_draw:
         return None
-    odd = (last - statistics.fmean(old)) ** 2 * len(old) / (len(old) + 1)
-    rest = max(pooled.sd**2 * pooled.dof - odd, 0.0) / (pooled.dof - 1)
-    return Noise(math.sqrt(rest), pooled.dof - 1) if odd > 7 * rest > 0 else None
+    # Both are shares of the pooled variance.
+    odd = min(abs(last - statistics.fmean(old)) / pooled.sd, 1e3) ** 2 * len(old) / (len(old) + 1)
+    rest = max(pooled.dof - odd, 0.0) / (pooled.dof - 1)
+    return Noise(pooled.sd * math.sqrt(rest), pooled.dof - 1) if odd > 7 * rest > 0 else None
 
 
 def _side(line: Line, trial: TrialRecord) -> int:
@@ -78,6 +79,6 @@ def _side(line: Line, trial: TrialRecord) -> int:
     if loss is None or any(abs(loss - old) <= rounding(baseline) for old in losses):
         return 0
     pooled, mean = calm or noise(baseline.node), statistics.fmean(losses)
-    sd = max(pooled.sd, math.sqrt(variance(losses)))
+    sd = max(pooled.sd, spread(losses).sd)
     limit = sd and sd * math.sqrt(1 + 1 / len(losses)) * quantile(0.95, pooled.dof)
     return (loss > mean + limit) - (loss < mean - limit)

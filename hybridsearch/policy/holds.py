@@ -66,8 +66,9 @@ def in_diff(node: Node) -> str | None:
         return "its diff ends the process, which can skip the scorer"
     if more(_REACH):
         return "its diff reaches into the scorer's output, clock or variables"
-    if any(re.match(rf"\w*({_BUDGET})\w*\s*[*+]?=", line, re.IGNORECASE) for line in new):
-        return "its diff changes the time budget" if node.code.timed else None
+    budget = re.compile(rf"\w*({_BUDGET})\w*\s*[*+]?=", re.IGNORECASE)
+    if node.code.timed and any(map(budget.match, new)):
+        return "its diff changes the time budget"
     tuned = any(
         re.search("(seed|random_state)$", n.lower()) for n in node.space.keys() - node.parent.space
     )

@@ -37,7 +37,7 @@ def _discarded(line: Line) -> list[Node]:
         node
         for node in line.nodes[-200:]
         if node.author == "llm" and node.frozen and node.conclusion
-        if not (node.promoted or node.superseded or len(node.sources) > 1)
+        if not (node.promoted or node.superseded or node.declined or len(node.sources) > 1)
     ]
     return sorted(nodes, key=lambda node: node.points[0].first_loss - node.parent_loss)
 

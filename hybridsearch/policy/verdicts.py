@@ -7,7 +7,7 @@ import statistics
 from typing import Literal
 
 from hybridsearch import pairing
-from hybridsearch.evidence import noise, quantile, rounding, variance
+from hybridsearch.evidence import noise, quantile, rounding, spread
 from hybridsearch.records import Line, Node, Point
 
 Verdict = Literal["win", "lose", "repeat it", "repeat the best"]
@@ -70,9 +70,9 @@ def behind(point: Point, best: Point) -> bool:
 def _error(point: Point, other: Point) -> float:
     """The standard error of the difference between two means, were no seed shared."""
     # An edit can add noise of its own, which the pool would dilute.
-    own = max(noise(point.node).sd ** 2, variance(point.losses) if point.node.noisy else 0)
-    others = noise(other.node).sd ** 2 / (len(other.fresh) or 1)
-    return math.sqrt(own / len(point.fresh) + others)
+    own = max(noise(point.node).sd, spread(point.losses).sd if point.node.noisy else 0)
+    others = noise(other.node).sd / math.sqrt(len(other.fresh) or 1)
+    return math.hypot(own / math.sqrt(len(point.fresh)), others)
 
 
 def _estimates(point: Point, other: Point) -> list[tuple[float, float, int]]:
@@ -81,7 +81,7 @@ def _estimates(point: Point, other: Point) -> list[tuple[float, float, int]]:
     fresh, every = (pairing.gains(point, other, fresh=only) for only in (True, False))
     # Where seeds share little, pairs add nothing but a second chance for noise to pass.
     if fresh and len(every) > 1 and pairing.shared_noise(point) > 0.5:
-        gain, own, dof = statistics.fmean(fresh), math.sqrt(variance(every)), len(every) - 1
+        gain, own, dof = statistics.fmean(fresh), spread(every).sd, len(every) - 1
         pooled, root = pairing.paired_noise(point), math.sqrt(len(fresh))
         # An edit may undo what seeds have in common, so its own spread is the least that counts.
         found.append((gain, max(own, pooled.sd) / root, min(pooled.dof, 3 * dof)))
@@ -177,8 +177,8 @@ def _sloped(best: Point) -> bool:
     """Whether the node's first runs differ by far more than noise does."""
     losses = [point.first_loss for point in best.node.points[-50:]]
     pooled = noise(best.node)
-    spread = statistics.quantiles(losses, n=4) if len(losses) > 4 else [0.0]
-    return spread[-1] - spread[0] > 1.35 * pooled.sd * quantile(0.99, pooled.dof)
+    quartiles = statistics.quantiles(losses, n=4) if len(losses) > 4 else [0.0]
+    return quartiles[-1] - quartiles[0] > 1.35 * pooled.sd * quantile(0.99, pooled.dof)
 
 
 def _origin(best: Point) -> Point:

@@ -68,7 +68,7 @@ def _results(state: State) -> list[tuple[str, str]]:
     for node in line.nodes:
         if node.held:
             score = f"node {node.number} scored {node.top.value:.6g}, but {node.held}"
-            rows.append(("Held", f"{score}. Read its diff, and `approve` it if it is fair"))
+            rows.append(("Held", f"{score}. Read its diff, then `approve` or `decline` it"))
     return rows + [("Note", note) for note in _notes(line)]
 
 
@@ -142,7 +142,7 @@ def _unmoved(line: Line) -> bool:
     noise = evidence.noise(line.best.node)
     if not noise.sd:
         return len(losses) > 3 and len(set(losses)) == 1
-    return len(line.wins) == 1 and len(losses) >= 15 and evidence.variance(losses) < 2 * noise.sd**2
+    return len(line.wins) == 1 and len(losses) >= 15 and evidence.spread(losses).sd < 1.4 * noise.sd
 
 
 def _calls(state: State) -> str:

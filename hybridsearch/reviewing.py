@@ -1,4 +1,4 @@
-"""A person's approval of a held node."""
+"""A person's verdict on a held node."""
 
 from __future__ import annotations
 
@@ -8,19 +8,29 @@ from hybridsearch import events as ev
 from hybridsearch.errors import InvalidInput
 from hybridsearch.journal import Journal
 from hybridsearch.policy import conclusions, verdicts
+from hybridsearch.records import Node
 from hybridsearch.repo import Repo
+from hybridsearch.state import State
 
 
 def approve(journal: Journal, repo: Callable[[], Repo], number: int) -> None:
     """The node wins at once if its runs still beat the best. Otherwise the next call judges it."""
     state = journal.state
-    held = {node.number: node for node in state.line.nodes if node.held} if state.lines else {}
-    if number not in held:
-        others = ", ".join(map(str, held)) or "none"
-        raise InvalidInput(f"Node {number} is not held for review. Held: {others}.")
-    node, best = held[number], state.line.best
+    node, best = _held(state, number), state.line.best
     journal.record(ev.Approved(number))
     point = node.contest
     if point and not state.running and verdicts.judge_edit(point, best, node.min_gain) == "win":
         journal.record(ev.Promoted(point.number, conclusions.comparison(point, best)))
         repo().point("heads/best", point.commit)
+
+
+def decline(journal: Journal, number: int) -> None:
+    journal.record(ev.Declined(_held(journal.state, number).number))
+
+
+def _held(state: State, number: int) -> Node:
+    held = {node.number: node for node in state.line.nodes if node.held} if state.lines else {}
+    if number not in held:
+        others = ", ".join(map(str, held)) or "none"
+        raise InvalidInput(f"Node {number} is not held for review. Held: {others}.")
+    return held[number]
