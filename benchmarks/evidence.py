@@ -42,6 +42,8 @@ class Noise:
     shared: float = 0.0
     #: The share of the edits that use their seed differently, and so share nothing.
     reshuffling: float = 0.0
+    #: The median deviation of what an edit adds on one seed and takes away on another.
+    particular: float = 0.0
     #: How far the metric has improved by itself, at a trial's number.
     drift: Callable[[int], float] = lambda _: 0.0
 
@@ -50,7 +52,12 @@ class Noise:
             n.commit for n in node.lineage if random.Random(n.commit).random() < self.reshuffling
         ]
         common = self.draw(random.Random(f"{stream} {seed}"))
-        return math.sqrt(self.shared) * common + math.sqrt(1 - self.shared) * self.draw(rng)
+        value = math.sqrt(self.shared) * common + math.sqrt(1 - self.shared) * self.draw(rng)
+        for edit in node.lineage[1:] if self.particular else ():
+            for name in (node.line.nodes[number].commit for number in _origins(edit)):
+                size = self.particular * random.Random(name).lognormvariate(0, 0.8)
+                value += size * self.draw(random.Random(f"{name} on {seed}"))
+        return value
 
 
 NOISES = {
@@ -58,6 +65,7 @@ NOISES = {
     "Heavy-tailed": Noise(heavy),
     "Normal, 90% from the seed": Noise(normal, 0.9, 0.3),
     "Heavy-tailed, 90% from the seed": Noise(heavy, 0.9, 0.3),
+    "Normal, all from the seed": Noise(normal, 1.0, particular=0.3),
     "Normal, improving by 5 sd at trial 20": Noise(normal, drift=lambda trial: 5 * (trial >= 20)),
     "Normal, improving by 0.1 sd a trial": Noise(normal, drift=lambda trial: 0.1 * trial),
     "The same, 90% from the seed": Noise(normal, 0.9, 0.3, drift=lambda trial: 0.1 * trial),

@@ -18,6 +18,8 @@ FIRST_CHECK = 60
 RECENT = 40
 #: The runs that the best gets, at most, to show that an edit's gain is no drift.
 MAX_RECENT = 3
+#: Fewer will do once they favour the best's old level over the edit's by these log odds.
+LOG_ODDS = 3.0
 
 
 def contemporary(point: Point, best: Point) -> Verdict:
@@ -31,21 +33,23 @@ def contemporary(point: Point, best: Point) -> Verdict:
     runs = zip(best.runs, best.losses, strict=True)
     recent = [(run.seed, loss) for run, loss in runs if run.draw > since]
     claimed = max(best.loss, statistics.fmean(best.losses[: -len(recent) or None] or [best.loss]))
-    gain = claimed - point.loss
+    gain, sd = claimed - point.loss, noise(best.node).sd
     # Where the seed decides most of a run, its luck would hide a drift, or pass for one.
-    if pairing.shared_noise(point) > 0.75 and gain < 4 * noise(best.node).sd:
+    if pairing.shared_noise(point) > 0.75 and gain < 4 * sd:
         own = pairing.by_seed(point, fresh=False)
         kept = [loss - own[seed] for seed, loss in recent if seed in own]
-        gain = pairing.lead(point, best)[0]
+        gain, sd = pairing.lead(point, best)[0], pairing.paired_noise(point).sd
         if len(kept) < len(recent) and len(point.fresh) < MAX_EDIT_REPEATS + MAX_RECENT:
             return "repeat it"
     else:
         kept = [loss - point.loss for _, loss in recent]
     # A metric that has drifted once may still be drifting.
     least = MAX_RECENT if best.node.noisy and best.node.line.shifts else 1
-    if len(kept) >= least and statistics.fmean(kept) > gain / 2:
+    last = len(recent) >= MAX_RECENT
+    doubt = 0.0 if last or not sd else LOG_ODDS * sd * (sd / max(gain, sd))
+    if len(kept) >= least and sum(each - gain / 2 for each in kept) > doubt:
         return "win"
-    return "repeat the best" if len(recent) < MAX_RECENT else "lose"
+    return "lose" if last else "repeat the best"
 
 
 def check(line: Line, *, idle: bool) -> Run | DriftChecked | None:
