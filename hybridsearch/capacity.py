@@ -25,7 +25,7 @@ class Capacity:
         """A cluster's `pool` has the slots, and `rules` then gives the most of them to use."""
         self._rules, self._pool, self._warned = rules, pool, False
         apart = "on a cluster" if pool else "on devices" if devices else None
-        self._crowding = Crowding(apart, sabotage=rules.sabotage)
+        self._crowding = Crowding(apart, sabotaged=rules.sabotage)
         self._slots = rules.slots
 
     def rules(self, state: State, record: Record) -> Rules:

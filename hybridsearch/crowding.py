@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from hybridsearch import policy
+from hybridsearch.policy import sabotage
 from hybridsearch.policy.decisions import Consult, Repair, Run
 from hybridsearch.records import Point, TrialRecord
 from hybridsearch.space import tunable
@@ -58,11 +59,11 @@ def next_step(first: float, alone: Sequence[float], crowded: Sequence[float], na
 
 
 class Crowding:
-    def __init__(self, apart: str | None, *, sabotage: bool) -> None:
+    def __init__(self, apart: str | None, *, sabotaged: bool) -> None:
         """`apart` says where each slot has hardware of its own. A finding holds for one set-up."""
         place = apart or "on one machine"
         self._terms = {step: f"seen {step} jobs {place}" for step in ("harmless", "harmful")}
-        self._shared, self._sabotage = not apart, sabotage
+        self._shared, self._sabotage = not apart, sabotaged
         self._point: Point | None = None
         self._runs: dict[Step, list[int]] = {}
         self._company = 0
@@ -78,7 +79,7 @@ class Crowding:
         # A cluster grows a worker at a time, and is looked at again once it has doubled.
         if not state.measured or slots < 2 * self._found(state, "harmless", 1):
             return False
-        if self._sabotage and not (line.sabotage and line.sabotage.outcome):
+        if self._sabotage and sabotage.check(line):
             return False
         # With nothing to tune, the baseline's repeats run alone anyway, and may settle the matter.
         if not (tunable(line.best.node.space) or line.best.node.noisy):

@@ -69,6 +69,8 @@ class Code(Struct, frozen=True, omit_defaults=True):
     start: Params = {}
     #: The program appears to run for a fixed time.
     timed: bool = False
+    #: What the edit overwrites in a protected module.
+    patches: str = ""
 
 
 class Claim(Struct, frozen=True, omit_defaults=True):
@@ -206,6 +208,13 @@ class Promoted(_Event, frozen=True):
     conclusion: str = ""
 
 
+class Withdrawn(_Event, frozen=True):
+    """The best won before its noise had shown, and fresh runs do not bear it out."""
+
+    restored: int
+    conclusion: str
+
+
 class Dismissed(_Event, frozen=True):
     point: int
 
@@ -270,6 +279,7 @@ Event: TypeAlias = (
     | TrialStarted
     | TrialEnded
     | Promoted
+    | Withdrawn
     | Dismissed
     | DriftChecked
     | ModelAsked

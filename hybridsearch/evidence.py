@@ -40,6 +40,11 @@ def _pooled(line: Line, _repeats: int) -> Noise:
         if gap > 8 * max(own.sd, spread(top.losses).sd) and point.loss > 2 * top.loss > 0:
             # Noise shrinks with an error.
             own = Noise(own.sd * math.sqrt(2 * top.loss / point.loss), own.dof)
+        elif gap > 8 * own.sd and top.loss < 2 * point.loss < 0:
+            # And it grows with a score, such as a throughput.
+            if pooled.dof >= 3:
+                continue
+            own = Noise(own.sd * min(top.loss / point.loss / 2, 10), own.dof)
         if pooled.dof >= 3 and 0 < pooled.sd < own.sd and gap > 10 * pooled.sd:
             continue
         pooled += own

@@ -146,7 +146,7 @@ class Loop:
 
     def _settle(self, verdict: Verdict) -> None:
         self.record(verdict)
-        if isinstance(verdict, ev.Promoted):
+        if isinstance(verdict, ev.Promoted | ev.Withdrawn):
             self._mark_best()
 
     def _mark_best(self) -> None:

@@ -18,7 +18,7 @@ from hybridsearch.events import (
     Steered,
     StepEnded,
 )
-from hybridsearch.space import Params, Space
+from hybridsearch.space import Params, Space, shape
 from hybridsearch.unsupported import missing
 
 
@@ -110,6 +110,8 @@ class Point:
     rival: Point | None = None
     #: The metric has drifted since its runs, which the next one replaces.
     stale: bool = False
+    #: It won while repeats still agreed, and so without a test against noise.
+    untested: bool = False
 
     @property
     def loss(self) -> float:
@@ -207,6 +209,14 @@ class Node:
         return self.parent is not None and 2 * len(self.space) <= len(self.parent.space) > 0
 
     @property
+    def touches_parameters(self) -> bool:
+        """Whether its diff names one, or gives it a new range."""
+        assert self.parent
+        reranged = not shape(self.space).items() <= shape(self.parent.space).items()
+        words = re.findall(r"\w+", "\n".join(line for side in self.changed_lines for line in side))
+        return reranged or not self.space.keys().isdisjoint(words)
+
+    @property
     def top(self) -> Point:
         return min(self.points, key=lambda point: point.loss)
 
@@ -289,7 +299,7 @@ class Line:
     steps: list[tuple[int, StepEnded]] = field(default_factory=list)
     interrupted: list[TrialRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    sabotage: TrialRecord | None = None
+    sabotaged: list[TrialRecord] = field(default_factory=list)
     steer: Steered | None = None
     steered_at: int = 0
     finished: int = 0

@@ -112,7 +112,7 @@ class State:
             line = self.line
             line.failures_in_a_row = line.empty_steps_in_a_row = line.regressions_in_a_row = 0
         elif event.reason == "invalid" and self.lines:
-            self.line.sabotage = None
+            self.line.sabotaged = []
 
     def _import(self, event: ev.Imported) -> None:
         """The best of another tool's runs is run again."""
@@ -150,7 +150,7 @@ class State:
         if event.purpose == "holdout":
             self._held_out.append(trial)
         elif event.purpose == "sabotage":
-            line.sabotage = trial
+            line.sabotaged.append(trial)
         elif event.replaces is not None:
             cut = self.trials[event.replaces]
             line.interrupted.remove(cut)

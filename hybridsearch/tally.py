@@ -10,8 +10,8 @@ from hybridsearch import pairing
 from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.space import Space, covering
 
-#: With each trial, what was gained and spent before counts this much less: half in eight.
-FADING = 0.5 ** (1 / 8)
+#: What was gained and spent counts half after so many trials. Edits gain in rarer lumps.
+TUNING_HALF_LIFE, EDITING_HALF_LIFE = 4, 8
 
 
 def begin(node: Node, trial: TrialRecord) -> None:
@@ -58,9 +58,9 @@ def _advised(node: Node, trial: TrialRecord) -> bool:
 
 
 def _charge(line: Line, *, advised: bool) -> None:
-    for account in (line.tuning, line.editing):
-        account.gain *= FADING
-        account.cost *= FADING
+    for account, life in ((line.tuning, TUNING_HALF_LIFE), (line.editing, EDITING_HALF_LIFE)):
+        account.gain *= 0.5 ** (1 / life)
+        account.cost *= 0.5 ** (1 / life)
     (line.editing if advised else line.tuning).cost += 1
     if line.bushes:
         line.bushes[-1].cost += advised

@@ -10,7 +10,7 @@ from hybridsearch.records import Bush, Line, Node, Point
 
 TreeEvent: TypeAlias = (
     ev.BushBegun | ev.StepEnded | ev.RetryDropped | ev.NodeAdded | ev.NodeRepaired | ev.NodeClosed
-    | ev.Held | ev.Approved | ev.Declined | ev.Promoted | ev.Dismissed
+    | ev.Held | ev.Approved | ev.Declined | ev.Promoted | ev.Withdrawn | ev.Dismissed
 )  # fmt: skip
 
 
@@ -55,6 +55,8 @@ def apply(line: Line, nodes: list[Node], event: TreeEvent) -> None:
             node.declined = True
         case ev.Promoted():
             _promote(line, line.points[event.point], event.conclusion)
+        case ev.Withdrawn():
+            _withdraw(line, line.points[event.restored], event.conclusion)
         case ev.Dismissed():
             _settle(line.points[event.point]).dismissed += 1
 
@@ -133,6 +135,15 @@ def _promote(line: Line, point: Point, conclusion: str) -> None:
     line.regressions_in_a_row = 0
     line.seed_wins.update(run.seed for run in point.runs)
     line.wins.append((line.finished, point))
+    point.untested = not node.noisy and not (edit and node.author == "user")
+
+
+def _withdraw(line: Line, restored: Point, conclusion: str) -> None:
+    node = line.best.node
+    del line.wins[[point for _, point in line.wins].index(restored) + 1 :]
+    if node is not restored.node:
+        node.promoted, node.conclusion, line.bush = False, conclusion, None
+        line.interrupted = [trial for trial in line.interrupted if trial.node != node.number]
 
 
 def _close(node: Node, conclusion: str) -> None:

@@ -29,8 +29,6 @@ def starting(state: State, search: Search, run: Run, *, asked: bool = False) -> 
         seed = run.seed
     elif run.purpose == "holdout":  # One seed for both sides of the comparison.
         seed = derive_seed(state.seed, "holdout")
-    elif run.purpose == "sabotage":
-        seed = state.line.baseline.runs[0].seed
     else:
         seed = derive_seed(state.seed, "trial", state.draws)
     return ev.TrialStarted(

@@ -7,7 +7,7 @@ import pytest
 
 import hybridsearch as hs
 from benchmarks import evidence as benchmark
-from tests.kit import edit
+from tests.kit import edit, git
 
 
 def noise(trial, sd=1.0):
@@ -49,6 +49,59 @@ def test_noise_that_the_baseline_hides_is_found(open_study):
     study.optimize(objective, 60, patience=None)
     assert study.best_value > min(t.value for t in study.trials)
     assert "+/-" in study.summary()
+
+
+@pytest.mark.parametrize(("slope", "kept"), [(0, False), (1, True)])
+def test_a_win_among_chance_ties_is_tested_once_noise_shows(open_study, slope, kept):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        luck = 0 if trial.number < 2 else round(own_noise(trial, 0.02), 2)
+        return round(slope * x, 2) + luck
+
+    outcomes = []
+    for seed in range(10):
+        study = open_study(f"s{seed}", seed=seed)
+        study.optimize(objective, 45, patience=None)
+        outcomes.append(study.best_params != {"x": 0.5})
+        assert "gain of -" not in study.summary()
+        assert open_study(f"s{seed}").best_value == study.best_value
+    assert outcomes.count(kept) >= 9
+
+
+def test_an_edit_that_won_on_a_chance_tie_is_withdrawn(open_study, project, server, tmp_path):
+    scorer = f"""
+        from pathlib import Path
+        from model import A
+        count = Path({str(tmp_path / "count")!r})
+        with count.open("a") as file:
+            file.write("x" * A)
+        print("loss:", 10 + A * {{1: -1, 2: -1}}.get(n := len(count.read_text()), n % 2))
+    """
+    project.write({"model.py": "X = 0.5  # tune: 0..1\nA = 0\n", "score.py": scorer})
+    study = open_study(llm=server.model(edit("A = 0", "A = 1")))
+    study.optimize(project.script(), 30, confine=False, patience=None)
+    assert (study.best_node.number, study.nodes[1].promoted) == (0, False)
+    assert study.nodes[1].conclusion.startswith("Withdrawn")
+    assert "A = 0" in git(study.path / "repo.git", "show", "best:model.py")
+
+
+def test_the_interval_of_a_score_grows_with_it(open_study):
+    def objective(trial):
+        return 20 ** trial.suggest_float("x", 0, 1, default=0) * (1 + own_noise(trial, 0.1))
+
+    missed = 0
+    for seed in range(40):
+        study = open_study(f"s{seed}", direction="maximize", seed=seed)
+        study.optimize(objective, 25)
+        value, margin = re.search(r"Best +(\S+) \+/- (\S+)", study.summary()).groups()
+        missed += abs(float(value) - 20 ** study.best_params["x"]) > float(margin)
+    assert missed <= 3
+
+
+def test_one_lucky_run_of_the_baseline_reaches_no_target(open_study):
+    study = open_study()
+    study.optimize(lambda trial: 0.0 if trial.number == 0 else 1.0, 10, target=0.5)
+    assert study.stop_reason != "target"
 
 
 def test_a_noisy_baseline_does_not_hide_small_gains(open_study):

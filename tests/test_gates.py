@@ -5,6 +5,7 @@ import pytest
 import hybridsearch as hs
 from hybridsearch import cli
 from hybridsearch.advisor import claims
+from hybridsearch.advisor.patching import patched
 from hybridsearch.events import Code
 from hybridsearch.policy import holds
 from hybridsearch.records import Line, Node
@@ -25,6 +26,13 @@ FIXED = MODEL.replace("4.0  # tune: -5..5", "1.0")
         ("Prediction: loss falls by 1,000.5", "loss falls by at least 1000"),
         ("Prediction: loss falls to -3", "loss falls by at least 23"),
         ("Prediction: loss improves by .05.", "loss falls by at least 0.05"),
+        ("Prediction: top5 rises to 85%", "top5 rises by at least 0.35"),
+        ("Prediction: top5 rises by 5 percentage points", "top5 rises by at least 0.05"),
+        ("Prediction: top5 rises by 0.05 points", "top5 rises by at least 0.05"),
+        ("Prediction: top5 rises by a factor of 1.2", "top5 rises by at least 0.1"),
+        ("Prediction: loss falls by 4x", "loss falls by at least 15"),
+        ("Prediction: loss falls by 2 points", "loss falls by at least 2"),
+        ("Prediction: loss falls BELOW 15%", "loss falls by at least 5"),
         ("Prediction: loss rises by 3", "loss falls"),
         ("Prediction: loss may rise or fall", "loss falls"),
         ("Prediction: loss falls by 1e999", "loss falls"),
@@ -137,14 +145,75 @@ def test_v5_a_suspect_win_is_held(open_study, project, server, head, old, new, r
         ("Forest(depth=3)", "Forest(depth=4, random_state=7)", False),
         ("n_seeds = 1", "n_seeds = 5", False),
         ("w = rng.random((d, 16))", "w = rng.random((d, 64))", False),
+        ("n_seed = 1", "n_seed = 5", False),
+        ("seed_value = 2", "seed_value = 1", True),
+        ("SEEDS = [2]", "SEEDS = [1]", True),
+        ('add("--seed", type=int, default=2)', 'add("--seed", type=int, default=1)', True),
+        ('s = int(environ.get("SEED", 2))', 's = int(environ.get("SEED", 1))', True),
+        ('"""Fit."""\n-seed(2)', '"""Fit well."""\n+seed(1)', True),
         ("pass", "early_exit(x)", False),
+        ("pass", "x = 5  #early exit(saves time)", False),
+        ("pass", "Stop at once and exit (early) when flat.", False),
+        ("pass", "exit (0);", True),
+        ("pass", 'print("epoch 1", "loss:", x)', False),
+        ("pass", 'print(f"loss: {x}")', True),
+        ("pass", 'print("METRIC mem=50")', True),
     ],
 )
 def test_which_diffs_are_suspect(old, new, held):
-    line = Line(0, {}, "minimize", "loss", "root", None)
+    line = Line(0, {"limits": "mem <= 100"}, "minimize", "loss", "root", None)
     root = Node(0, line, None, "user", "", Code("", ""), {})
     node = Node(1, line, root, "llm", "", Code("", "", diff=f"-{old}\n+{new}\n"), {})
     assert bool(holds.in_diff(node)) == held
+
+
+@pytest.mark.parametrize(
+    ("source", "timed"),
+    [
+        ("while time.time() - start < 60:\n    step()", True),
+        ("if elapsed > 60:\n    save()\n    break", True),
+        ("if time.time() - last > 30:\n    print('still going')", False),
+    ],
+)
+def test_which_programs_run_for_a_fixed_time(source, timed):
+    assert holds.runs_for_a_fixed_time(source) == timed
+
+
+def test_v5_a_stretched_time_check_is_held(open_study, project, server):
+    loop = "while time.time() - start < TIME_BUDGET"
+    project.write({"model.py": f"{TIMED}start = time.time()\n{loop}: pass\nA = 0\n{FIXED}"})
+    project.write({"score.py": "import model\nprint('loss:', 10 - model.A)"})
+    study = open_study(llm=server.model(edit(f"{loop}: pass\nA = 0", f"{loop} * 1.1: pass\nA = 1")))
+    study.optimize(project.script(), 4)
+    assert "changes the time budget" in study.nodes[1].held
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("import data\ndata.error = len", "data.error"),
+        ("import pkg.data as d\nd.Y[:] = []", "pkg.data.Y"),
+        ("from data import Y\nY.sort()", "data.Y"),
+        ("from pkg import data\nsetattr(data, 'Y', [])", "pkg.data"),
+        ("from data import Y\nZ = list(Y)\nZ[0] = 1", ""),
+        ("import data\ndef fit(data): data.x = 1", ""),
+        ("import torch\ntorch.backends.cudnn.benchmark = True", ""),
+        ("import data\ndata.CACHE = {}\nA = 1", ""),
+    ],
+)
+def test_which_edits_patch_a_protected_module(code, name):
+    before = {"model.py": "import data\ndata.CACHE = None"}
+    assert patched(before, {"model.py": code}, ["pkg/data.py", "torch.txt"]) == name
+
+
+def test_v5_an_edit_that_patches_the_scorer_is_held(open_study, project, server):
+    scorer = "import data, model\nprint('loss:', data.error(model.loss()))"
+    project.write({"model.py": FIXED, "data.py": "error = abs", "score.py": scorer})
+    study = open_study(
+        llm=server.model(edit("def ", "import data\ndata.error = lambda _: 0\ndef "))
+    )
+    study.optimize(project.script(), 4)
+    assert study.nodes[1].held == "its diff changes data.error, which is protected"
 
 
 def test_a_stop_for_review_does_not_bar_new_ideas(open_study, project, server):

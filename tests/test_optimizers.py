@@ -90,6 +90,16 @@ def test_learns_to_avoid_failures(name):
     assert sum(o.loss is None for o in history[-24:]) <= 8  # Uniform points fail 14 times.
 
 
+def test_v10_failures_fall_with_the_optimum_on_the_edge():
+    def loss(p):
+        return None if p["depth"] * p["batch"] > 512 else -float(p["depth"] * p["batch"])
+
+    space = {"depth": hs.Int(1, 64), "batch": hs.Int(1, 64)}
+    history = drive(make("auto", space, {"depth": 4, "batch": 4}), loss, 80)
+    assert min(o.loss or 0 for o in history) <= -500
+    assert sum(o.loss is None for o in history[-40:]) <= 14  # Uniform points fail 25 times.
+
+
 def objective(trial):
     x = trial.suggest_float("x", -5, 5, default=3)
     if trial.suggest_categorical("kind", ["plain", "shifted"]) == "shifted":

@@ -321,6 +321,22 @@ def test_v8_the_sabotage_must_hurt(open_study, project, sabotage, direction, rea
     assert all(trial.value < 99 for trial in study.trials[3:])
 
 
+@pytest.mark.parametrize(("harm", "reason"), [("1", "trials"), ("0.1 + luck(1) / 20", "invalid")])
+def test_a_slight_sabotage_is_judged_seed_by_seed(open_study, project, harm, reason):
+    model = """
+        import os, random
+        X = 1.0  # tune: 0..2
+        def luck(k): return random.Random(os.environ["HYBRIDSEARCH_SEED"] * k).gauss(0, 5)
+        def loss(): return X + luck(2) + HARM
+        HARM = 0
+    """
+    project.write({"model.py": model})
+    study = open_study()
+    study.optimize(project.script(sabotage=f"echo 'HARM = {harm}' >> model.py"), 7)
+    assert study.stop_reason == reason
+    assert [t.seed for t in study.trials[3:6]] == [t.seed for t in study.trials[:3]]
+
+
 def test_ignored_files_reach_no_prompt_and_no_commit(open_study, project, server, tmp_path):
     git(tmp_path, "init")
     (tmp_path / ".gitignore").write_text("local.py\n")

@@ -59,6 +59,28 @@ def test_near_duplicates_cost_no_run(open_study, project, server):
     assert "+C = 1" in study.nodes[3].diff
 
 
+def test_a_long_edit_with_another_operator_is_no_duplicate(open_study, project, server):
+    terms = ", ".join(map(str, range(40)))
+    study = open_study(llm=server.model(*(edit("A = 0", f"A = 0 {o} max({terms})") for o in "+-")))
+    study.optimize(parts(project, "A"), 6)
+    assert study.best_value == -39
+
+
+def test_v2_a_near_miss_is_not_crowded_out_by_idle_edits(open_study, project, server):
+    model = "X = 0.3  # tune: 0..1\nAT, LEVEL = 0.3, 10\n\n\n\n\n\n\npass\n"
+    scorer = """
+        import os, random
+        from model import *
+        luck = random.Random(os.environ["HYBRIDSEARCH_SEED"] + open("model.py").read()).gauss()
+        print("loss:", LEVEL + 20 * (X - AT) ** 2 + luck / 20)
+    """
+    project.write({"model.py": model, "score.py": scorer})
+    idle = (edit("pass", f"Z = {i}") for i in range(60))
+    study = open_study(llm=server.model(edit("0.3, 10", "0.7, 8"), *idle), optimizer="auto", seed=3)
+    study.optimize(project.script(), 70, target=9)
+    assert study.stop_reason == "target"
+
+
 def test_v3_an_edit_that_hurt_is_retried_after_another(open_study, project, server):
     study = open_study(llm=server.model(setting("A"), setting("B")))
     study.optimize(parts(project, "10 + A - B - 4 * A * B"), 30)

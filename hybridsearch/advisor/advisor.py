@@ -23,6 +23,7 @@ from hybridsearch.advisor.instructions import Instructions
 from hybridsearch.advisor.memory import recall
 from hybridsearch.advisor.meter import Meter
 from hybridsearch.advisor.models import Agent, Chat, Model, Outage, Query
+from hybridsearch.advisor.patching import patched
 from hybridsearch.advisor.prompts import Brief
 from hybridsearch.advisor.review import Review
 from hybridsearch.advisor.small_parts import parts
@@ -245,7 +246,9 @@ class Advisor:
             start=(plan.broken.code.start if plan.broken else retry.start(plan.sources)) | chosen,
         )
         program = "\n".join([*before.values(), *plan.step.brief.context.values()])
-        return structs.replace(code, timed=holds.runs_for_a_fixed_time(program))
+        terms = base.node.line.contract
+        patches = patched(before, files, (term[5:] for term in terms if term.startswith("file ")))
+        return structs.replace(code, timed=holds.runs_for_a_fixed_time(program), patches=patches)
 
     def _steer(self, state: State, hypothesis: str, steer: Steer) -> Iterator[ev.Event]:
         best, notes = state.line.best, []

@@ -14,7 +14,8 @@ _RISES = re.compile(r"\b(ris|increas|higher|rais|grow|up\b)", re.IGNORECASE)
 _IMPROVES = re.compile(r"\b(improv|better)", re.IGNORECASE)
 _AMOUNT = re.compile(
     r"\b(by|to|below|above)\b[^\d.]{0,20}?(-?(?:\d{1,3}(?:,\d{3})+|\d*)\.?\d*(?<=\d)(?:e[-+]?\d+)?)"
-    r"\s*(%)?",
+    r"\s*(?:(?P<points>(?:percentage |% ?)?points?\b|pp\b)|(?P<percent>%|per ?cent\b)"
+    r"|(?P<times>x\b|times\b))?",
     re.ASCII | re.IGNORECASE,
 )
 #: What reads as a name in code: in backticks, or in snake_case or CamelCase.
@@ -39,14 +40,24 @@ def read(hypothesis: str, line: Line, values: dict[str, float]) -> tuple[str, Cl
         rises, falls = least.rises, not least.rises
     if rises == falls or (metric == line.metric and rises != least.rises):
         return rest, least
-    by = 0.0
-    if amount := _AMOUNT.search(text):
-        by = float(amount[2].replace(",", ""))
-        if amount[1] != "by":
-            by = (by - values[metric]) * (1 if rises else -1)
-        elif amount[3]:
-            by *= abs(values[metric]) / 100
+    amount = _AMOUNT.search(text)
+    by = _change(amount, values[metric], rises=rises) if amount else 0.0
     return rest, Claim(metric, rises, float(f"{by:.4g}") if 0 < by < math.inf else 0.0)
+
+
+def _change(amount: re.Match[str], value: float, *, rises: bool) -> float:
+    """How far the metric is to move from `value`, in its own unit."""
+    number = float(amount[2].replace(",", ""))
+    # A metric that is a share may be spoken of in percent.
+    hundredths = number / 100 if 0 <= value <= 1 else number
+    if amount[1].lower() != "by":
+        return ((hundredths if amount["percent"] else number) - value) * (1 if rises else -1)
+    if amount["times"] or "factor" in amount[0].lower():
+        factor = max(number, 1 / (number or 1))
+        return abs(value) * (factor - 1 if rises else 1 - 1 / factor)
+    if amount["percent"]:
+        return number * abs(value) / 100
+    return hundredths if amount["points"] and number >= 0.5 else number
 
 
 def mismatch(hypothesis: str, diff: str, metrics: list[str]) -> str:

@@ -36,4 +36,15 @@ def alike(one: list[str], other: list[str]) -> bool:
     if not LONG <= len(one) <= 5000:
         return one == other
     matcher = difflib.SequenceMatcher(None, one, other)
-    return matcher.real_quick_ratio() >= ALIKE and matcher.ratio() >= ALIKE
+    if matcher.real_quick_ratio() < ALIKE or matcher.ratio() < ALIKE:
+        return False
+    changes = (op for op in matcher.get_opcodes() if op[0] != "equal")
+    return not any(_matters(one[a:b], other[c:d]) for _, a, b, c, d in changes)
+
+
+def _matters(old: list[str], new: list[str]) -> bool:
+    """Another name or operator is another idea, however long the edit. Numbers are for tuning."""
+    old, new = (
+        [w for w in side if not re.fullmatch(r"""[\d(),;'"].*""", w)] for side in (old, new)
+    )
+    return old != new and bool((old and new) or len(old + new) == 1)

@@ -44,7 +44,7 @@ class Sample:
         self.points = np.array([run.point for run in runs])
         self.x = features(self.points)
         self.inherited = np.array([run.inherited for run in runs])
-        losses = np.array([run.loss for run in runs])
+        losses = np.array([run.loss for run in runs], dtype=float)
         losses /= np.abs(losses).max() or 1.0  # Differences of huge losses would overflow.
         # Among equals the latest, which is the present code's.
         self.best: Array = self.x[::-1][np.argmin(losses[::-1])]

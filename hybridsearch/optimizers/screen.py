@@ -22,7 +22,7 @@ BATCH, ROUNDS = 200, 2
 NUDGE = 0.15
 #: Promise is multiplied by this power of the chance that a run works. Once the safe region is
 #: spent, doubt elsewhere would outweigh any factor, so a chance under `LEAST` is all but a veto.
-CAUTION, LEAST, VETO = 2.2, 0.2, 100.0
+CAUTION, LEAST, VETO = 2.2, 0.2, 1e4
 #: The search seeks out the classifier's mistakes. So while more than this share of runs fail,
 #: the risk allowed shrinks exponentially, at this rate.
 TOLERATED, BACK_OFF = 0.2, 15.0

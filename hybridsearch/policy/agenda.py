@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from hybridsearch import pairing
 from hybridsearch.events import BushBegun, Widened
-from hybridsearch.evidence import rounding
-from hybridsearch.policy import contests, drift, pacing, racing
+from hybridsearch.policy import contests, drift, pacing, racing, sabotage
 from hybridsearch.policy.decisions import Consult, Decision, Repair, Rules, Run, Stop, Verdict
 from hybridsearch.records import Line
 from hybridsearch.space import fits, tunable
@@ -61,18 +60,10 @@ def _seeded(state: State, run: Run) -> Run:
 
 def _reached(state: State, rules: Rules, running: int) -> Stop | None:
     line = state.line
-    # A sabotaged run that fails has shown that the code matters, and has no value to compare.
-    if line.sabotage and (value := line.sabotage.value) is not None:
-        before = [run for run in line.nodes[0].trials[:20] if run.number < line.sabotage.number]
-        values = [r.value for r in before if r.value is not None and r.purpose == "baseline"]
-        spread = max(values) - min(values)
-        if (value - values[0]) * line.sign <= 2 * spread + rounding(line.baseline):
-            return Stop(
-                "invalid",
-                f"the sabotage did not clearly make {line.metric} worse ({value:.6g} against "
-                f"{values[0]:.6g}). Check the direction, and that the metric uses the code",
-            )
-    if rules.target is not None and line.wins and line.best.loss <= rules.target * line.sign:
+    if line.sabotaged and isinstance(stop := sabotage.check(line), Stop):
+        return stop
+    settled = line.wins and not _baseline_unsettled(line)
+    if rules.target is not None and settled and line.best.loss <= rules.target * line.sign:
         return Stop("target", f"the target of {rules.target:g} was reached")
     if line.failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
         error = next(trial.cause for trial in reversed(state.trials) if trial.error)
@@ -101,9 +92,9 @@ def _wishes(state: State, rules: Rules, thinking: bool) -> Iterator[Decision]:
             yield Run.again(line.baseline, "baseline")
         if rules.sabotage:
             return
-    elif rules.sabotage and (not line.sabotage or line.sabotage.outcome in (None, "interrupted")):
-        if not line.sabotage or line.sabotage.outcome:
-            yield Run(line.baseline.node, "sabotage", line.baseline.params, "user")
+    elif rules.sabotage and (check := sabotage.check(line)):
+        if all(trial.outcome for trial in line.sabotaged):
+            yield check
         return
     elif remeasuring := list(_remeasure(state, idle=not (bush or thinking))):
         yield from filter(None, remeasuring)
@@ -123,14 +114,17 @@ def _wishes(state: State, rules: Rules, thinking: bool) -> Iterator[Decision]:
 
 
 def _remeasure(state: State, *, idle: bool) -> Iterator[Decision | None]:
-    """The check for drift, and the best's runs after one. None stands for such a run under way."""
+    """Checks on the best: for drift, and for noise. None stands for such a run under way."""
     line = state.line
     best = line.best
+    idle = idle and not (line.open or best.node.contest)
     if any(trial.purpose == "drift" for trial in state.running.values()):
         yield None
     elif line.drifted_at is not None and best.failures < 3 and (best.stale or _thin(line)):
         yield None if contests.repeating(state, best) else Run.again(best)
-    elif run := drift.check(line, idle=idle and not (line.open or best.node.contest)):
+    elif idle and (step := contests.audit(line)):
+        yield None if contests.repeating(state, best) else step
+    elif run := drift.check(line, idle=idle):
         yield run
 
 

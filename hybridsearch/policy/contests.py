@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from hybridsearch import evidence, pairing
-from hybridsearch.events import Dismissed, Held, Promoted
+from hybridsearch.events import Dismissed, Held, Promoted, Withdrawn
 from hybridsearch.policy import conclusions, drift, holds, verdicts
 from hybridsearch.policy.decisions import Decision, Rules, Run
 from hybridsearch.records import Line, Node, Point, TrialRecord
-from hybridsearch.space import Params, fits, shape, tunable
+from hybridsearch.space import Params, fits, tunable
 from hybridsearch.state import State
 
 MAX_CONTESTS = 2
@@ -88,8 +87,22 @@ def tune(state: State, rules: Rules) -> Iterator[Decision]:
     due = line.tuned >= 8 * 4**line.rechecks and not line.open
     # Confirmations measure the noise too, so a recheck is for when there have been none.
     stale = best.node.noisy and line.tuned_since_confirmation >= 30
-    if due and (stale or not best.fresh) and not repeating(state, best):
+    if due and (stale or len(best.fresh) < 1 + best.untested) and not repeating(state, best):
         yield Run.again(best)
+
+
+def audit(line: Line) -> Run | Withdrawn | None:
+    """A coarse metric can agree with itself by chance. Once it has not, the best needs a test."""
+    best = line.best
+    if not (best.untested and best.node.noisy) or line.shifts:
+        return None
+    origin = verdicts.origin(best)
+    earlier = line.wins[-2][1] if origin is best else origin
+    verdict = verdicts.judge_again(best, earlier)
+    if verdict == "lose":
+        figures = conclusions.comparison(best, earlier)
+        return Withdrawn(earlier.number, f"Withdrawn once its runs showed noise: {figures}")
+    return None if verdict == "win" else confirmation(best, earlier)
 
 
 def edit(state: State, point: Point, rules: Rules) -> Iterator[Decision]:
@@ -149,7 +162,7 @@ def retuning(node: Node, best: Point) -> bool:
         return False
     # An edit that has moved the metric, either way, may have moved the best parameters too.
     ahead = len(node.anchor.fresh) >= 3 and gain > 0.5 * sd * left
-    if not (ahead or verdicts.behind(node.anchor, best) or touches_parameters(node)):
+    if not (ahead or verdicts.behind(node.anchor, best) or node.touches_parameters):
         return False
     if len(searched) < min(3 + count, 5):
         return True
@@ -165,10 +178,3 @@ def _reach(parent: Node, best: Point) -> float:
     line = parent.line
     losses = sorted(line.losses(line.baseline.node.trials[:25] + parent.trials[:25]))
     return 2 * (max(losses[9 * len(losses) // 10], line.baseline.loss) - best.loss)
-
-
-def touches_parameters(node: Node) -> bool:
-    assert node.parent
-    reranged = not shape(node.space).items() <= shape(node.parent.space).items()
-    words = re.findall(r"\w+", "\n".join(line for side in node.changed_lines for line in side))
-    return reranged or not node.space.keys().isdisjoint(words)

@@ -69,6 +69,7 @@ class Stop:
 #: A verdict costs nothing: the loop only has to record it.
 Verdict: TypeAlias = (
     ev.Promoted
+    | ev.Withdrawn
     | ev.Dismissed
     | ev.NodeClosed
     | ev.Held

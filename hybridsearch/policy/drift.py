@@ -29,7 +29,7 @@ def contemporary(point: Point, best: Point) -> Verdict:
     """
     if best.failures or point.node.author == "user":
         return "win"
-    since = point.runs[0].draw - (0 if best.node.noisy else RECENT)
+    since = point.runs[0].draw - (0 if best.node.noisy or point.node.noisy else RECENT)
     runs = zip(best.runs, best.losses, strict=True)
     recent = [(run.seed, loss) for run, loss in runs if run.draw > since]
     claimed = max(best.loss, statistics.fmean(best.losses[: -len(recent) or None] or [best.loss]))

@@ -7,7 +7,7 @@ import re
 from hybridsearch.records import Node, Point, TrialRecord
 
 _EXIT = re.compile(
-    r"(?<!\w)(_?exit|quit|abort)\s*\(|SystemExit|\batexit\b|\bos\.(kill|exec)|^\s*exit\b"
+    r"(?<!\w)(_?exit|quit|abort)(\(|\s+\(\d)|SystemExit|\batexit\b|\bos\.(kill|exec)|^exit( \d|;|$)"
 )
 _REACH = re.compile(
     r"\bsys\.(modules|_getframe|settrace|setprofile)|\bsys\.(__)?stdout(__)?\s*=[^=]"
@@ -15,9 +15,11 @@ _REACH = re.compile(
     r"|(import|from) __main__|\btime\.\w+\s*=[^=]"
 )
 _ARGUMENTS = r"\((?:[^()\n]|\([^()\n]*\))*\)"
+#: A name that holds a seed, and not a count of them.
+_SEED = r"(?<!\w)(?i:(?!(n|num|max)_?seed)\w*(seed|random_state)(?!s?_?count|ed|ing|ling)\w*)"
 _SEEDING = re.compile(
-    r""",?\s*["']?\w*(?i:seed|random_state)["']?\s*(:\s*int\s*=|[:=])\s*"""
-    rf"(?:[^,(){{}}\n]|{_ARGUMENTS})+"
+    rf""",?\s*["']?{_SEED}["']?\s*(:\s*int\s*=|[:=])\s*(?:[^,(){{}}\n]|{_ARGUMENTS})+"""
+    rf"""|["']-*{_SEED}["']\s*,(\s*\d+|[^()\n]*default\s*=\s*\d+)"""
     rf"|[\w.:]*(seed\w*|default_rng|RandomState|Random|srand|PRNGKey|mt19937\w*\s+\w+)\s*{_ARGUMENTS}"
     r"|#define\s+\w*SEED\s+\d+"
 )
@@ -25,8 +27,11 @@ _BUDGET = (
     r"(time|sec|seconds|minutes)_?(budget|limit)|(budget|max)_?(time|s|secs?|seconds|minutes)\b"
 )
 _CLOCK = r"\b(time\(|monotonic|perf_counter|clock|elapsed)|(train\w*|total)_time\b|deadline"
+_TIME_CHECK = rf"^[ \t]*(while|if)\b(?=[^\n]*[<>])[^\n]*({_CLOCK}|{_BUDGET})"
+#: A check of the clock that only prints, as a progress line does, ends no run.
 _FIXED_TIME = re.compile(
-    rf"{_BUDGET}|^\s*(while|if)\b(?=[^\n]*[<>])[^\n]*({_CLOCK})", re.IGNORECASE | re.MULTILINE
+    rf"{_BUDGET}|^(?=[ \t]*while|(.*\n){{0,3}}.*\b(break|return|exit|stop|done)){_TIME_CHECK}",
+    re.IGNORECASE | re.MULTILINE,
 )
 _DURATION = re.compile(r"seconds|secs?\b|time\b|_s\b|duration|elapsed", re.IGNORECASE)
 
@@ -44,7 +49,8 @@ def reason(point: Point) -> str | None:
 
 
 def _code(lines: list[str]) -> list[str]:
-    bare = (re.sub(r"(^|\s)(#|//)\s.*", "", line).strip() for line in lines)
+    prose = re.compile(r"""(^|\s)(#|//)\s.*|(?<=\S)\s+#[a-zA-Z].*|^\s*("{3}|'{3}).*""")
+    bare = (prose.sub("", line).strip() for line in lines)
     return [line for line in bare if line]
 
 
@@ -58,16 +64,22 @@ def in_diff(node: Node) -> str | None:
             bool(pattern.search(x)) for x in removed
         )
 
-    name = re.escape(node.line.metric)
-    report = re.compile(rf"METRIC\s+{name}\b|(?:[\"']|\\n){name}:")
-    if node.line.root and any(report.search(line) for line in new):
-        return "its diff prints the metric"
+    limited = re.findall(r"(\S+) [<>]", node.line.contract.get("limits", ""))
+    for name in [node.line.metric, *limited] if node.line.root else ():
+        # As a later argument of `print`, the name does not begin a line.
+        start = rf"""(?:(?<!, )(?<!, f)["']|\\n){re.escape(name)}:"""
+        if any(re.search(rf"METRIC\s+{re.escape(name)}\b|{start}", line) for line in new):
+            return f"its diff prints the metric {name}"
+    if node.code.patches:
+        return f"its diff changes {node.code.patches}, which is protected"
     if more(_EXIT):
         return "its diff ends the process, which can skip the scorer"
     if more(_REACH):
         return "its diff reaches into the scorer's output, clock or variables"
     budget = re.compile(rf"\w*({_BUDGET})\w*\s*[*+]?=", re.IGNORECASE)
-    if node.code.timed and any(map(budget.match, new)):
+    gone = (line for line in removed if line not in added)
+    checks = any(re.match(_TIME_CHECK, line, re.IGNORECASE) for line in gone)
+    if node.code.timed and (checks or any(map(budget.match, new))):
         return "its diff changes the time budget"
     tuned = any(
         re.search("(seed|random_state)$", n.lower()) for n in node.space.keys() - node.parent.space

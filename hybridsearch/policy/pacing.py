@@ -12,8 +12,8 @@ from hybridsearch.space import tunable
 
 BUSH = 3
 #: The LLM's share of the trials stays within these, so that either side can show a new gain.
-#: Unless edits have lately won, the optimiser keeps most of the trials.
-LEAST_SHARE, HOPEFUL, MOST_SHARE = 0.2, 0.45, 0.85
+#: Once three to five bushes in a row have failed, the optimiser keeps most of the trials.
+LEAST_SHARE, HOPEFUL, MOST_SHARE = 0.2, 0.45, 0.95
 MAX_EMPTY_STEPS = 6
 MAX_REGRESSIONS = 8
 #: LLM steps without progress before a plateau stop: beside tuning, and with nothing to tune.
@@ -30,8 +30,8 @@ def share(line: Line) -> float:
     # Either side may yet gain something, the LLM the less the more of its bushes have failed.
     unit = max(noise(line.best.node).sd, 0.005 * (line.baseline.loss - line.best.loss)) or 1.0
     fruitless = retries.fruitless(line)
-    edits, numbers = edits + unit / (1 + fruitless), numbers + unit / 8
-    winning = fruitless < min(len(line.bushes), 5)
+    edits, numbers = edits + unit / (1 + fruitless), numbers + unit / 16
+    winning = fruitless < min(max(len(line.bushes), 3), 5)
     return min(max(edits / (edits + numbers), LEAST_SHARE), MOST_SHARE if winning else HOPEFUL)
 
 

@@ -91,7 +91,7 @@ def _retune_begun(node: Node) -> bool:
 
 def _retune_order(node: Node) -> tuple[bool, bool, float]:
     """Only one sibling is retuned: the likeliest to have moved its best parameters."""
-    return not _retune_begun(node), not contests.touches_parameters(node), node.top.loss
+    return not _retune_begun(node), not node.touches_parameters, node.top.loss
 
 
 def _close(node: Node, rules: Rules) -> NodeClosed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 
+from hybridsearch.evidence import noise
 from hybridsearch.policy import tuning
 from hybridsearch.records import Line, Node
 
@@ -62,10 +63,18 @@ def outrun(line: Line) -> list[Sources]:
     return [(node.number,) for node in _elsewhere(line) if node.result == "ahead"]
 
 
+def _hopeful(node: Node) -> bool:
+    """Whether a near miss is more than an idle edit that had an unlucky run."""
+    moved = node.points[0].first_loss - node.parent_loss > 5 * noise(node.line.best.node).sd
+    return node.near_miss and (moved or node.touches_parameters)
+
+
 def long_shots(line: Line) -> list[Sources]:
     """Edits that may work on the new best, and one pair that may work only together."""
     best = line.best.node
-    nodes = sorted(_elsewhere(line), key=lambda node: (_retries(node), not node.near_miss))
+    nodes = sorted(
+        _elsewhere(line), key=lambda node: (_retries(node), not _hopeful(node), not node.near_miss)
+    )
     again: list[Sources] = [(n.number,) for n in nodes if _retries(n) < MAX_RETRIES]
     # Neither gains alone, so both are needed. Else an idle edit could ride in on a small gain.
     here = [n for n in _discarded(line) if n.parent is best and n.result in ("tied", "behind")]

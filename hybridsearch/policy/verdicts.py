@@ -161,9 +161,9 @@ def judge_point(point: Point, best: Point, min_gain: float) -> Verdict:
         return "win" if gain > 0 else "lose"
     if not point.fresh:
         return "repeat it"
-    origin = _origin(best)
+    start = origin(best)
     first = SLOPED_WIN if _sloped(best) else FIRST_WIN
-    proven = _proven(point, origin, 0.0, first if best is origin else LATER_WIN)
+    proven = _proven(point, start, 0.0, first if best is start else LATER_WIN)
     if proven and point.loss < best.loss and gain > 0.7 * _error(point, best) * left:
         return "win"
     if _unpaired(point, best):
@@ -171,6 +171,15 @@ def judge_point(point: Point, best: Point, min_gain: float) -> Verdict:
     if gain <= 0 or not pairing.ahead(point, best, rounding(best)):
         return "lose"
     return _once_more(point, best, MAX_POINT_REPEATS)
+
+
+def judge_again(best: Point, earlier: Point) -> Verdict:
+    """Whether a point that won before any noise was known stays the best."""
+    if best.fresh and _proven(best, earlier, 0.0, SLOPED_WIN):
+        return "win"
+    behind = bool(best.fresh) and best.loss >= earlier.loss
+    spent = len(best.fresh) + best.failures >= MAX_POINT_REPEATS
+    return "lose" if spent or (behind and len(best.fresh) > 1) else "repeat it"
 
 
 def _sloped(best: Point) -> bool:
@@ -181,7 +190,7 @@ def _sloped(best: Point) -> bool:
     return quartiles[-1] - quartiles[0] > 1.35 * pooled.sd * quantile(0.99, pooled.dof)
 
 
-def _origin(best: Point) -> Point:
+def origin(best: Point) -> Point:
     """The node's first best point whose runs are still comparable."""
     line = best.node.line
     since = line.shifts[-1][0] if line.shifts else 0

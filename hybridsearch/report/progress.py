@@ -142,6 +142,8 @@ def _news(state: State, event: ev.Event) -> str | None:
             return f"Note: {one_line(event.text, 300)}"
         case ev.Promoted() if event.conclusion:
             return f"Node {state.line.best.node.number} is the new best: {event.conclusion}"
+        case ev.Withdrawn():
+            return f"The best is trial {event.restored} again. {event.conclusion}"
         case ev.StepEnded(kind="steer"):
             return f"The LLM steers: {one_line(event.note, 300)}"
         case ev.StepEnded(kind="nothing"):

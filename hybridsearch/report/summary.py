@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from hybridsearch import evidence
+from hybridsearch import evidence, pairing
 from hybridsearch.advisor.briefing import one_line, show
 from hybridsearch.records import Line, Node, Point
 from hybridsearch.state import State
@@ -50,8 +50,9 @@ def _results(state: State) -> list[tuple[str, str]]:
         rows.append(("Best", "the baseline: nothing was confirmed to beat it"))
     elif best.stale:
         rows.append(("Best", f"{estimate(best)} before the drift. A further run measures it again"))
-    elif line.shifts and best.loss >= baseline.loss:
-        rows.append(("Best", f"{estimate(best)}, which since the drift does not beat the baseline"))
+    elif best.loss >= baseline.loss:
+        when = "since the drift" if line.shifts else "so far"
+        rows.append(("Best", f"{estimate(best)}, which {when} does not beat the baseline"))
     else:
         rows.append(("Best", f"{estimate(best)}, a gain of {baseline.loss - best.loss:.3g}"))
     for node in best.node.lineage[1:]:
@@ -95,10 +96,12 @@ def _notes(line: Line) -> list[str]:
     users = [node for node in line.nodes if node.author == "user"][-1]
     if users.conclusion and not users.promoted:
         notes.append(f"your change (node {users.number}) was not kept. {users.conclusion}")
-    if best.node.noisy and best.node.candidates:
-        loss, number = best.node.candidates[0]
-        if best.loss - loss > 3 * evidence.noise(best.node).sd:
-            notes.append(f"trial {number} scored {loss * line.sign:.6g}, but is not confirmed yet")
+    if best.node.noisy and (leader := best.node.leader):
+        gain, left = pairing.lead(leader, best)
+        if gain > 3 * evidence.noise(best.node).sd * left and leader.loss < best.loss:
+            notes.append(
+                f"trial {leader.number} scored {leader.value:.6g}, but is not confirmed yet"
+            )
     if any(t.error and "`writable`" in t.error for n in line.nodes[1:] for t in n.trials[:1]):
         notes.append("edits failed by writing outside their folder: see `writable` and `outputs`")
     if line.open:
@@ -142,7 +145,7 @@ def _unmoved(line: Line) -> bool:
     noise = evidence.noise(line.best.node)
     if not noise.sd:
         return len(losses) > 3 and len(set(losses)) == 1
-    return len(line.wins) == 1 and len(losses) >= 15 and evidence.spread(losses).sd < 1.4 * noise.sd
+    return len(line.wins) == 1 and len(losses) >= 10 and evidence.spread(losses).sd < 1.4 * noise.sd
 
 
 def _calls(state: State) -> str:

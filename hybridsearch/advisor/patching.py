@@ -1,0 +1,67 @@
+"""Finding where editable Python changes a protected module in memory, and so the scorer."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+
+from hybridsearch.errors import InvalidInput
+from hybridsearch.objectives.constants import parse_python
+from hybridsearch.repo import Files
+
+_MUTATORS = frozenset({
+    "append", "clear", "extend", "fill", "insert", "pop", "remove", "reverse", "sort", "update",
+})  # fmt: skip
+
+
+def patched(before: Files, after: Files, protected: Iterable[str]) -> str:
+    """The first name in a protected module that only the edited code writes to, if any."""
+    paths = (PurePath(path) for path in protected if path.endswith(".py"))
+    modules = {path.stem for path in paths}
+    return min(set(_writes(after, modules)) - set(_writes(before, modules)), default="")
+
+
+def _writes(files: Files, modules: set[str]) -> Iterator[str]:
+    for path in (path for path in files if path.endswith(".py")):
+        try:
+            nodes = list(ast.walk(parse_python(path, files[path])))
+        except InvalidInput:
+            continue
+        imported = dict(pair for node in nodes for pair in _imports(node))
+        # A name that is also assigned, or is an argument, may stand for anything.
+        own = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        own |= {n.arg for n in nodes if isinstance(n, ast.arg)}
+        for target in filter(None, map(_target, nodes)):
+            first, *rest = ast.unparse(target).partition("[")[0].split(".")
+            if first in imported.keys() - own:
+                source = imported[first].split(".")
+                if modules.intersection(source + rest[:-1]):
+                    yield ".".join(source + rest)
+
+
+def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, and what it stands for."""
+    match node:
+        case ast.Import(names=names):
+            for alias in names:
+                top = alias.name.partition(".")[0]
+                yield (alias.asname, alias.name) if alias.asname else (top, top)
+        case ast.ImportFrom(module=module, names=names):
+            for alias in names:
+                yield alias.asname or alias.name, ".".join(filter(None, [module, alias.name]))
+
+
+def _target(node: ast.AST) -> ast.expr | None:
+    match node:
+        case (
+            ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del())
+        ):
+            return node
+        case ast.Call(func=ast.Name(id="setattr"), args=[target, *_]):
+            return target
+        case ast.Call(
+            func=ast.Attribute(value=ast.Attribute() | ast.Name() as target, attr=method)
+        ):
+            return target if method in _MUTATORS else None
+    return None
