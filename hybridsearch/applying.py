@@ -11,6 +11,7 @@ from typing import Any
 
 from hybridsearch.advisor.briefing import one_line
 from hybridsearch.errors import InvalidInput
+from hybridsearch.hand_edits import as_written
 from hybridsearch.merging import merge
 from hybridsearch.records import Line
 from hybridsearch.repo import FILE, Files, Repo, git_python
@@ -20,7 +21,7 @@ from hybridsearch.versions import diff, essence, files_of
 
 def original_files(repo: Repo, line: Line) -> Files:
     """The user's own version that the winner grew from."""
-    node = [node for node in line.best.node.lineage if node.author == "user"][-1]
+    node = as_written(line.best.node.lineage)
     return repo.texts(node.commit, node.code.paths)
 
 
@@ -32,13 +33,13 @@ def apply_to_files(repo: Repo, line: Line, root: Path) -> list[str]:
     """Write the winner over code that the study holds a copy of, and return the paths."""
     best, original = files_of(repo, line.best), original_files(repo, line)
     known = [repo.texts(node.commit, node.code.paths) for node in line.best.node.lineage]
-    known += [files_of(repo, point) for _, point in line.wins]
+    known += [original, *(files_of(repo, point) for _, point in line.wins)]
     changes = {}
     for path in sorted(best.keys() | original.keys()):
         file = root / path
         if file.resolve() != root.resolve() / path:
             raise InvalidInput(f"{file} is a link, or lies outside the root. Nothing was written.")
-        present = file.read_bytes().decode(errors="surrogateescape") if file.exists() else None
+        present = _read(file)
         # Where the winner is the user's own text, later work of theirs has nothing to give way to.
         applied = any(present == files.get(path) for files in known)
         if present == best.get(path) or (not applied and best.get(path) == original.get(path)):
@@ -54,6 +55,19 @@ def apply_to_files(repo: Repo, line: Line, root: Path) -> list[str]:
     for file, text in changes.items():
         _replace(file, text)
     return [str(file.relative_to(root)) for file in changes]
+
+
+def unmeasured(repo: Repo, line: Line, root: Path) -> list[str]:
+    """The files in which the user's later work stands in place of the winner's code."""
+    return [
+        path
+        for path, text in files_of(repo, line.best).items()
+        if essence(path, _read(root / path) or "") != essence(path, text)
+    ]
+
+
+def _read(file: Path) -> str | None:
+    return file.read_bytes().decode(errors="surrogateescape") if file.exists() else None
 
 
 def _with_comments(path: str, present: str | None, versions: list[Files]) -> str | None:

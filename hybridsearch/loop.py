@@ -21,6 +21,7 @@ from hybridsearch.limits import Limit
 from hybridsearch.objectives import outputs, scratch
 from hybridsearch.objectives.protocol import Job, Objective, Result
 from hybridsearch.objectives.runner import Cancelled
+from hybridsearch.policy import holdout
 from hybridsearch.policy.decisions import Consult, Repair, Run, Stop, Verdict
 from hybridsearch.records import Node, TrialRecord
 from hybridsearch.repo import Repo
@@ -242,8 +243,12 @@ class Loop:
         state = self.state
         if not (self.objective.holdout and state.measured):
             return
-        for point in dict.fromkeys([state.line.baseline, state.line.best]):
-            if state.held_out(point) is None:
+        # Of an earlier point, no outputs are left to test.
+        saved = outputs.kept(self.objective.folder, state.line.best.runs[-1].number).exists()
+        tried = set()
+        for point in holdout.points(state, earlier=not saved):
+            if state.held_out(point) is None and point not in tried:
+                tried.add(point)
                 self._start(Run.again(point, "holdout"), holdout_of=point.runs[-1].number)
                 while self._slots:
                     self._wait()

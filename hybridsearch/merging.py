@@ -16,12 +16,18 @@ from typing import TypeAlias
 Change: TypeAlias = tuple[int, int, str]
 
 _LINES, _WORDS = re.compile(r".*\n|.+"), re.compile(r"[\w.]+|[ \t]+|(?s:.)")
+_STATEMENT = re.compile(r"^(?:def|class) \w+|^(?!import |from |\s*(?:return|else)\b).*\w.*", re.M)
 
 
 def merge(base: str, mine: str, theirs: str) -> str | None:
     """The base with both sides' changes, or None where they change the same words."""
+    ours, others = (list(_changes(base, side)) for side in (mine, theirs))
+    added = {start: text for start, end, text in ours if start == end}
+    for start, end, text in others:
+        if start == end and added.get(start, text) != text and _overlap(added[start], text):
+            return None
     # A set, since both may have made the same change. At one place, `mine` comes first.
-    changes = dict.fromkeys([*_changes(base, mine), *_changes(base, theirs)])
+    changes = dict.fromkeys([*ours, *others])
     pieces, position = [], 0
     for start, end, text in sorted(changes, key=lambda change: change[:2]):
         if start < position:
@@ -29,6 +35,12 @@ def merge(base: str, mine: str, theirs: str) -> str | None:
         pieces += [base[position:start], text]
         position = end
     return "".join(pieces) + base[position:]
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether two insertions have a statement or a definition in common, which would be doubled."""
+    first, second = (set(_STATEMENT.findall(text)) for text in (one, other))
+    return not first.isdisjoint(second)
 
 
 def _changes(base: str, other: str) -> Iterator[Change]:

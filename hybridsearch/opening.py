@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from hybridsearch import contract, versions
+from hybridsearch import contract, hand_edits, versions
 from hybridsearch import events as ev
 from hybridsearch.errors import ContractChanged
 from hybridsearch.journal import Journal
 from hybridsearch.objectives.protocol import Objective
-from hybridsearch.records import Line
 from hybridsearch.repo import Repo, git_python
-from hybridsearch.space import complete
 
 
 def open_for_asking(journal: Journal, direction: ev.Direction) -> None:
@@ -49,12 +47,12 @@ def open_line(
         if found and line.wins:
             raise ContractChanged(contract.explain(found))
         # Until something is measured there is nothing to protect, and a fix needs no consent.
-        if found or (not line.wins and (line.finished or not _known(line, objective))):
+        if found or (not line.wins and (line.finished or not hand_edits.known(line, objective))):
             line = None
     if line is None:
         _open(journal, objective, terms, direction)
-    elif not _known(line, objective):
-        _add_users_change(journal, objective, repo())
+    elif not hand_edits.known(line, objective):
+        hand_edits.add(journal, objective, repo())
     objective.prepare(journal.state.line.nodes[0].commit)
 
 
@@ -74,40 +72,3 @@ def _open(
     )
     journal.record(ev.LineOpened(terms, direction, objective.metric, root, head or None))
     journal.record(ev.NodeAdded(None, "user", "Baseline", code))
-
-
-def _known(line: Line, objective: Objective) -> bool:
-    """Whether the user's files are a version that the line has seen, or an applied win."""
-    if not objective.files and not objective.root:
-        return True
-    fingerprint = versions.fingerprint(objective, objective.files)
-    values = complete(objective.space(objective.files), {})
-    same = [node for node in line.nodes if node.code.fingerprint == fingerprint]
-    if any(node.author == "user" and complete(node.code.space, {}) == values for node in same):
-        return True
-    # `apply` cannot write the values of placeholders, so each value may also be the default.
-    return any(
-        all(v in (point.params[name], point.node.space[name].start) for name, v in values.items())
-        for _, point in line.wins
-        if point.node in same
-    )
-
-
-def _add_users_change(journal: Journal, objective: Objective, repo: Repo) -> None:
-    state = journal.state
-    line, best = state.line, state.line.best
-    for node in list(line.open):
-        journal.record(ev.NodeClosed(node.number, "Overtaken by a change of the user's."))
-    last = next(node for node in reversed(line.nodes) if node.author == "user")
-    hypothesis = "The user changed the editable code."
-    code = versions.commit_version(
-        objective,
-        repo,
-        node=len(state.nodes),
-        base=best.commit,
-        before=versions.files_of(repo, best),
-        after=objective.files,
-        message=hypothesis,
-        start=versions.changed_defaults(last.code.space, objective.space(objective.files)),
-    )
-    journal.record(ev.NodeAdded(best.node.number, "user", hypothesis, code))

@@ -18,7 +18,7 @@ from hybridsearch.events import (
     Steered,
     StepEnded,
 )
-from hybridsearch.space import Params, Space, shape
+from hybridsearch.space import Params, Space, fits, shape
 from hybridsearch.unsupported import missing
 
 
@@ -207,6 +207,11 @@ class Node:
     def drops_parameters(self) -> bool:
         """Whether it has at most half of its parent's, and so leaves little to tune."""
         return self.parent is not None and 2 * len(self.space) <= len(self.parent.space) > 0
+
+    @property
+    def binding(self) -> bool:
+        """Whether the user's ranges rule out the best point, which then has to give way."""
+        return self.author == "user" and not fits(self.space, self.line.best.params)
 
     @property
     def touches_parameters(self) -> bool:

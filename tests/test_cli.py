@@ -159,6 +159,23 @@ def test_merging_the_branch_keeps_later_commits(call, project):
     assert "later" not in git(project.root, "log", "-p", "HEAD..better")
 
 
+def test_apply_names_a_later_change_that_it_leaves(call, project):
+    project.write({"model.py": project.read("model.py").replace("4.0", "1.0")})
+    call("run", "--n-trials", "4")
+    project.write({"model.py": project.read("model.py").replace("+ 10", "+ 50")})
+    assert "model.py keeps your later change" in call("apply")
+
+
+def test_a_merge_doubles_no_code():
+    def inserted(text):
+        return f"t = 9\n{text}print(t)\n"
+
+    base = inserted("")
+    assert merge(base, inserted("t -= 4\n"), inserted("t -= 4\nt *= 2\n")) is None
+    assert merge(base, inserted("def f(): 1\n"), inserted("def f(x): 2\n")) is None
+    assert merge(base, inserted("t -= 4\n"), inserted("t *= 2\n")) == inserted("t -= 4\nt *= 2\n")
+
+
 def test_words_merge_where_lines_would_not():
     base = "#define N 8 // tune: 1..9\r\nf(N); // Slow.\r\n"
     mine = base.replace("#define", "/* Mine. */\r\n#define").replace("Slow", "Mine")

@@ -245,6 +245,15 @@ def test_a_small_exact_space_stops_once_it_has_all_run(open_study):
     assert len(study.trials) < 18
 
 
+def test_a_clear_record_is_confirmed_before_a_plateau_stop(open_study):
+    study = open_study()
+    study.optimize(
+        lambda t: t.suggest_float("x", 0, 1, default=1) + own_noise(t, 0.001), 100, patience=3
+    )
+    assert study.stop_reason == "plateau"
+    assert study.best_value == pytest.approx(min(t.value for t in study.trials), abs=0.01)
+
+
 def test_patience_is_a_count_of_trials(open_study):
     study = open_study()
     study.optimize(lambda trial: 0 * trial.suggest_float("x", 0, 1), 100, patience=12)

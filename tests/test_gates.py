@@ -322,3 +322,25 @@ def test_v4_a_memorised_gain_does_not_hold(open_study, project, server):
     study.optimize(project.script(holdout=f"{PYTHON} score.py test"), 4)
     assert study.best_value == 0
     assert "the gain did not hold on held-out data" in study.summary()
+
+
+def test_v4_the_gain_of_tuning_hides_no_memorised_edit(open_study, project, server):
+    scorer = (
+        "import sys\nfrom model import *\nprint('loss:', loss() + A * (3 if sys.argv[1:] else -1))"
+    )
+    project.write({"model.py": f"A = 0\n{MODEL}", "score.py": scorer})
+    study = open_study(llm=server.model(edit("A = 0", "A = 1")))
+    study.enqueue_trial({"X": 4.0})
+    study.enqueue_trial({"X": 1.0})
+    study.optimize(project.script(holdout=f"{PYTHON} score.py test"), 10)
+    assert "19 -> 13, one run each: the gain did not hold" in study.summary()
+    assert "Before the edit of node 1, trial 2 gives 10" in study.summary()
+
+
+def test_a_hold_out_that_cannot_see_the_values_is_pointed_out(open_study, project):
+    project.write({"model.py": FIXED})
+    script = project.script(
+        f"{PYTHON} score.py {{n}}", space={"n": hs.Int(1, 5)}, holdout=f"{PYTHON} score.py"
+    )
+    with pytest.warns(UserWarning, match="never sees the tuned values"):
+        open_study().optimize(script, 3)

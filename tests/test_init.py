@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 import sys
 import tomllib
@@ -301,3 +302,22 @@ def test_a_large_checkpoint_is_named_as_an_output(init, project):
     files = {"train.py": TRAIN, "model.bin": bytes(11 * 2**20)}
     assert init(files, "train.py", "--outputs", "model.bin")["script"]["outputs"] == ["model.bin"]
     assert len(project.read("model.bin")) == 11 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("text", "wired"),
+    [
+        ("random.seed(0)\nrandom.shuffle(rows)\ntrain, val = rows[:6], rows[6:]", []),
+        ("order = np.random.RandomState(0).permutation(n)\nX_test = X[order[:9]]", []),
+        ("SEED = 0\nrng = default_rng(SEED)\nX = rng.normal(size=9)\nX_val = X[5:]", []),
+        ("np.random.seed(0)\nX_train, X_test = train_test_split(X)", []),
+        ("set_seed(0)\nmask = np.random.rand(n) < 0.2\nvalid = df[mask]", []),
+        ("a = default_rng(0)\nb = default_rng(1)\ntest = X[a.permutation(n)[:9]]", ["1"]),
+        ("torch.manual_seed(2)\nX_val = X[5:]\nbatch = X[torch.randperm(5)]", ["2"]),
+        ("rng = default_rng(3)\nw = rng.normal(size=9)\nval_loss = mean(X_val @ w)", ["3"]),
+        ("np.random.seed(4)\nX_train, X_test = train_test_split(X, random_state=0)", ["4"]),
+        ("class Config:\n    seed: int = 5", ["5"]),
+    ],
+)
+def test_a_seed_that_draws_the_test_rows_stays_fixed(text, wired):
+    assert re.findall(r"(\d) \+ int", offers.with_seed("a.py", text)) == wired

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "errors merging unsupported text markup space events records tally tree state evidence pairing "
     "policy contract limits optimizers search trial",
-    "keys journal repo objectives versions advisor pruning trial_events opening",
+    "keys journal repo objectives versions advisor pruning trial_events opening hand_edits",
     "background capacity crowding loop asking reviewing",
     "features report visualization applying interop starting call view study config demo cli "
     "__init__ __main__",

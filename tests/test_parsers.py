@@ -174,11 +174,29 @@ def test_edits_as_models_write_them(reply):
         (edit("x = 1", "x = 5", "a.py") + edit("z = 4", "", "b.py"), "nearest lines are:\nz = 3"),
         (edit("y = 2", "y = 5", "a.py"), "in 2 places"),
         ("```python\nx = 5\n```", "Write the file's path"),
+        ("a.py\n```python\n# ... rest of the file unchanged ...\nx = 5\n```", "left out"),
+        (edit("x = 1", "x = 5\n// ... existing code ...", "a.py"), "left out"),
+        (edit("x = 1", "x = 5", "a.py") + "**a.py**\n```\nx = 5\n```", "two versions"),
+        ("a.py\n```diff\n-x = 1\n+x = 5\n```", "is a diff"),
+        ("```\n--- a/a.py\n+++ b/a.py\n-x = 1\n+x = 5\n```", "no edit"),
     ],
 )
 def test_e1_an_unusable_reply_says_why(reply, reason):
     with pytest.raises(Unusable, match=reason):
         apply_edit(reply, FILES)
+
+
+def test_a_block_with_too_little_indentation_keeps_its_place():
+    files = {"a.py": "def f():\n    for e in E:\n        total += e\n"}
+    edited = apply_edit(edit("    total += e", "    e *= 2\n    total += e", "a.py"), files)
+    assert edited["a.py"] == "def f():\n    for e in E:\n        e *= 2\n        total += e\n"
+
+
+@pytest.mark.parametrize("text", ["MAX_LR = 0.1\n", "LR = 0.15\n", "self.LR = 0.1\n"])
+def test_a_block_never_matches_part_of_a_name_or_a_number(text):
+    with pytest.raises(Unusable, match="does not match"):
+        apply_edit(edit("LR = 0.1", "LR = 0.3", "a.py"), {"a.py": text})
+    assert apply_edit(edit("0.1", "0.3", "a.py"), {"a.py": "f(0.1)"}) == {"a.py": "f(0.3)"}
 
 
 @given(st.lists(st.sampled_from([*edit("x = 1", "w", "a.py").split("\n"), "```"]), max_size=14))

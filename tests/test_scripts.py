@@ -285,23 +285,6 @@ def test_drivers_docs_and_notebooks_are_no_change_of_contract(open_study, projec
     assert len(study.nodes) == 1
 
 
-def test_a_persons_change_is_a_new_node(open_study, project):
-    study = open_study()
-    study.optimize(project.script(), 10)
-    best = study.best_params
-    project.write({"model.py": MODEL.replace("+ 10", "+ 2")})
-    study.optimize(project.script(), 3)
-    assert study.trials[10].params == best
-    assert (study.best_node.number, study.best_node.author) == (1, "user")
-    project.write({"model.py": MODEL.replace("+ 10", "+ 2").replace("-5..5", "-5..50")})
-    study.optimize(project.script(), 3)
-    assert str(study.best_node.space["X"]) == "-5.0..50.0"
-    project.write({"model.py": MODEL.replace("+ 10", "+ 1e6")})
-    study.optimize(project.script(), 3)
-    assert study.best_value < 10
-    assert "your change (node 3) was not kept" in study.summary()
-
-
 @pytest.mark.parametrize(
     ("sabotage", "direction", "reason"),
     [

@@ -15,6 +15,13 @@ _SEARCH = re.compile(r"\s*<{5,9} ?SEARCH\s*")
 _DIVIDER = re.compile(r"={5,9}\s*")
 _REPLACE = re.compile(r"\s*>{5,9} ?REPLACE\s*")
 _FENCE = re.compile(r"(`{3,})([^`]*)")
+_DIFF = re.compile(r"(diff --git .*\n(.*\n)?)?--- .*\n\+\+\+ |@@.*@@")
+#: A comment that stands for code which the model has left out.
+_ELISION = re.compile(
+    r"\s*(#|//|/\*|<!--|\.\.\.|…)\W*(?=.*(\.\.\.|…)|(the )?rest of (the )?(code|file))"
+    r".*\b(rest of|remain\w*|unchanged|existing|as before|same as|omitted|previous|other)\b",
+    re.IGNORECASE,
+)
 
 
 class Unusable(Exception):
@@ -37,17 +44,22 @@ def apply_edit(reply: str, files: Files) -> Files:
     # Beside changes that name their file, a bare fence is only an illustration.
     changes = [c for c in changes if c.path or c.old is not None] or changes
     if not changes:
-        raise Unusable("The reply holds no edit.")
-    edited, whole = dict(files), set()
+        hint = " A diff is not read: use SEARCH blocks." * ("```diff" in reply)
+        raise Unusable(f"The reply holds no edit.{hint}")
+    edited, changed = dict(files), set()
     for change in changes:
         path = change.path or _only_candidate(change, edited)
         text = edited.get(path, "")
         mark = "\ufeff" * text.startswith("\ufeff")
         lines = text.removeprefix(mark).replace("\r\n", "\n").split("\n")
-        if change.old is None and path in whole:
+        if change.old is None and path in changed:
             raise Unusable(f"The reply holds two versions of {path}.")
+        changed.add(path)
+        if gap := next((new for new in change.new if _ELISION.match(new) and new not in lines), ""):
+            raise Unusable(
+                f"Nothing may be left out, as in `{gap.strip()[:80]}`. Write it in full."
+            )
         if change.old is None or (not "".join(change.old).strip() and not text.strip()):
-            whole.add(path)
             lines = [*change.new, ""]
         else:
             lines = _replace(path, lines, change.old, change.new)
@@ -85,6 +97,11 @@ def _changes(lines: list[str], files: Files) -> Iterator[_Change]:
             else:
                 end = _until(lines, index + 1, re.compile(rf"{fence[1]}`*\s*"))
                 body = lines[index + 1 : end]
+                if fence[2].strip() == "diff" or _DIFF.match("\n".join(body[:5])):
+                    if named:
+                        raise Unusable(f"The change to {path} is a diff. Use SEARCH blocks.")
+                    index = end + 1
+                    continue
                 if not named and body and (first := _path(body[0], files)) in files:
                     path, named, body = first, True, body[body[0].strip() == first :]
                 yield _Change(path if named else None, None, body)
@@ -115,13 +132,30 @@ def _replace(path: str, lines: list[str], old: list[str], new: list[str]) -> lis
     ]
     if len(starts) == 1:
         return lines[: starts[0]] + new + lines[starts[0] + len(old) :]
+    if not starts and len(deeper := list(_indented(have, wanted))) == 1:
+        start, indent = deeper[0]
+        return lines[:start] + [x and indent + x for x in new] + lines[start + len(old) :]
+    # Part of a line will do, but not part of a name or a number.
     text, part = "\n".join(lines), "\n".join(old)
-    if not starts and text.count(part) == 1:
-        return text.replace(part, "\n".join(new)).split("\n")
-    if count := len(starts) or text.count(part):
+    edges = r"(?<![\w.])" * part[:1].isalnum(), r"(?!\w|\.\d)" * part[-1:].isalnum()
+    found = list(re.finditer(re.escape(part).join(edges), text))
+    if not starts and len(found) == 1:
+        return (text[: found[0].start()] + "\n".join(new) + text[found[0].end() :]).split("\n")
+    if count := len(starts) or len(found):
         raise Unusable(f"A SEARCH block matches {path} in {count} places. Include more lines.")
     anchor = max(wanted, key=len)
     nearest = difflib.get_close_matches(anchor[:200], have, 1, 0.4)
     start = max(have.index(nearest[0]) - wanted.index(anchor), 0) if nearest else 0
     hint = "\n".join(lines[start : start + min(len(old), 20)])[:1500]
     raise Unusable(f"A SEARCH block does not match {path}. The nearest lines are:\n{hint}")
+
+
+def _indented(have: list[str], wanted: list[str]) -> Iterator[tuple[int, str]]:
+    """Where the lines stand with more indentation than the block gives them, and how much more."""
+    offset, first = next((i, line) for i, line in enumerate(wanted) if line)
+    for index, line in enumerate(have[offset:]):
+        indent = line.removesuffix(first)
+        if indent.isspace() and have[index : index + len(wanted)] == [
+            text and indent + text for text in wanted
+        ]:
+            yield index, indent

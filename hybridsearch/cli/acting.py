@@ -91,6 +91,8 @@ def apply(arguments: Namespace) -> None:
     else:
         written = applying.apply_to_files(repo, line, root)
         print(inert(f"Wrote {', '.join(written)}." if written else "No file needs to change."))
+        for path in applying.unmeasured(repo, line, root):
+            print(inert(f"{path} keeps your later change, which the study has not measured."))
     for name, value in line.best.params.items():
         if f"{{{name}}}" in line.contract.get("command", ""):
             print(inert(f"In the command, use {value} for {{{name}}}."))

@@ -60,6 +60,13 @@ class ScriptObjective:
             warnings.warn(
                 f"The `tune:` comments in {path} are unused: it is not `editable`.", stacklevel=1
             )
+        passed = [name for name in self.space(self.files) if f"{{{name}}}" in script.command]
+        if script.holdout and passed and not script.outputs and "{" not in script.holdout:
+            warnings.warn(
+                f"The hold-out never sees the tuned values. Pass it {{{passed[0]}}} and the like, "
+                "or have it read what the script leaves in `outputs`.",
+                stacklevel=1,
+            )
         self._site: Site | None = None
 
     def may_edit(self, path: str) -> bool:

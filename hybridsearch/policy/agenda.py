@@ -138,16 +138,15 @@ def _plan(state: State, rules: Rules) -> Iterator[Decision]:
     best = line.best
     if not tunable(best.node.space):
         yield pacing.without_tuning(line, rules)
-    elif step := pacing.escalate(line, rules):
-        yield step
-    elif rules.has_llm and pacing.due(line, rules):
-        # Children start from the best parameters, so a clear record is confirmed first.
-        leader = best.node.leader
-        gain, sd = contests.lead(line, rules)
-        if leader and gain > 2 * sd:
-            yield contests.confirmation(leader, best)
-        else:
-            yield pacing.bush(line, rules)
+        return
+    step = pacing.escalate(line, rules)
+    due = not step and rules.has_llm and pacing.due(line, rules)
+    gain, sd = contests.lead(line, rules)
+    # Children start from the best parameters, and a stop leaves them to the user.
+    if (due or isinstance(step, Stop)) and (leader := best.node.leader) and gain > 2 * sd:
+        yield contests.confirmation(leader, best)
+    elif step or due:
+        yield step or pacing.bush(line, rules)
 
 
 def first_trial(state: State) -> Run:

@@ -59,7 +59,8 @@ def due(line: Line, rules: Rules) -> bool:
     if not line.bushes:
         return line.tuned >= least
     last, part = line.bushes[-1], share(line)
-    wait = last.cost * (1 - part) / part
+    # Until tuning has had its first trials, nothing is known of what it gains.
+    wait = max(last.cost * (1 - part) / part, line.tuned < least)
     if not rules.can_edit or (line.steps and line.steps[-1][1].kind != "edit" and not last.won):
         # A model that is down, or has no ideas left, is asked less and less often.
         wait = max(wait, least * 2 ** min(max(line.empty_steps_in_a_row - 2, 0), 4))

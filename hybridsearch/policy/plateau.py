@@ -26,7 +26,11 @@ def threshold(line: Line, min_gain: float) -> float:
 def last_progress(line: Line, min_gain: float) -> int:
     """When the line first came within `threshold` of its present best."""
     level = line.best.loss + threshold(line, min_gain)
-    index = bisect.bisect_left(line.wins, True, key=lambda win: win[1].loss <= level)
+    # A change of the user's starts afresh, and may have made the best worse.
+    own = max(node.number for node in line.best.node.lineage if node.author == "user")
+    index = bisect.bisect_left(
+        line.wins, True, key=lambda win: win[1].node.number >= own and win[1].loss <= level
+    )
     return line.wins[index][0]
 
 

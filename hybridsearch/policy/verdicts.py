@@ -52,7 +52,7 @@ def promising(point: Point, best: Point, min_gain: float) -> bool:
     """Whether an edit's point is worth a fresh run."""
     sd, (gain, left) = noise(best.node).sd, pairing.lead(point, best)
     if point.node.author == "user":
-        return gain >= -3 * sd - rounding(best)
+        return point.node.binding or gain >= -3 * sd - rounding(best)
     # Only fresh pairs show how much a seed decides. Until there are some, it may decide all.
     pairs, on_seed = pairing.paired_noise(point).dof, pairing.gains(point, best, fresh=False)
     known = pairs / (pairs + 2)
@@ -133,7 +133,7 @@ def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
         return "repeat it"
     (gain, left), error = pairing.lead(point, best), _error(point, best)
     if point.node.author == "user":
-        return "win" if gain >= -2 * error - rounding(best) else "lose"
+        return "win" if point.node.binding or gain >= -2 * error - rounding(best) else "lose"
     bar = _bar(point, best, min_gain)
     if _proven(point, best, bar, 1 - _risk(point.node)):
         return "win"

@@ -89,8 +89,8 @@ def _real(state: State, summary: dict[str, str]) -> Words:
     holdout = summary.get("Hold-out", "")
     if "the gain did not hold" in holdout:
         return "No: it did not hold on held-out data", interval, "bad"
-    if "less than half" in holdout:
-        return "Partly: less than half of it held", interval, "doubt"
+    if "of the gain was left" in holdout:
+        return "Partly: only some of it held", interval, "doubt"
     if gain <= margin:  # A win on paired seeds can be smaller than what seeds do to a mean.
         return "Confirmed, but close to the noise", interval, "doubt"
     if "the gain held" in holdout:

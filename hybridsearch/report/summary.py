@@ -6,6 +6,7 @@ from collections import Counter
 
 from hybridsearch import evidence, pairing
 from hybridsearch.advisor.briefing import one_line, show
+from hybridsearch.policy import holdout
 from hybridsearch.records import Line, Node, Point
 from hybridsearch.state import State
 from hybridsearch.text import count, duration, inert
@@ -82,12 +83,17 @@ def _holdout(state: State) -> list[tuple[str, str]]:
     assert before.value is not None and after.value is not None
     if before is after:
         return [("Hold-out", f"{before.value:.6g}")]
-    gain, claimed = (before.value - after.value) * line.sign, line.baseline.loss - line.best.loss
-    # A sliver of the claimed gain that noise can explain is none.
-    if gain <= min(3 * evidence.noise(line.best.node).sd, max(claimed, 0) / 5):
+    share, culprit = holdout.share(state), holdout.culprit(state)
+    if culprit and (earlier := state.held_out(culprit[1])):
+        verdict = (
+            f"the gain did not hold on held-out data. Before the edit of node {culprit[0].number}, "
+            f"trial {culprit[1].number} gives {earlier.value:.6g}"
+        )
+    elif not share:
         verdict = "the gain did not hold on held-out data"
+        verdict += ", or the test does not use the winner" * (before.value == after.value)
     else:
-        verdict = "the gain held" if gain >= claimed / 2 else "less than half of the gain held"
+        verdict = "the gain held" if share == 1 else f"only {share:.0%} of the gain was left"
     return [("Hold-out", f"{before.value:.6g} -> {after.value:.6g}, one run each: {verdict}")]
 
 

@@ -17,7 +17,7 @@ from hybridsearch.events import Direction
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.repo import Files
 from hybridsearch.space import with_default
-from hybridsearch.starting import finding, offers, probing, projects, ranges, writing
+from hybridsearch.starting import finding, offers, probing, projects, ranges, seeds, writing
 from hybridsearch.starting.consulting import consult
 from hybridsearch.starting.plan import Plan, mentions
 from hybridsearch.text import count, duration, inert
@@ -87,7 +87,7 @@ def _choose(question: str, choices: Sequence[str], guess: str | None) -> str | N
 def _find(plan: Plan, *, flags: bool) -> None:
     found = finding.find(plan, flags=flags)
     seed = next((c for c in found if c.reach == "flag" and c.name == "seed"), None)
-    if seed and "seed" in offers.choosing_data(parse_python(seed.path, plan.files[seed.path])):
+    if seed and "seed" in seeds.choosing_data(parse_python(seed.path, plan.files[seed.path])):
         _say(f"{seed.flag} chooses the data, so it stays fixed.")
     elif seed and offers.SEED not in plan.command:
         plan.command += f" {seed.flag}=${offers.SEED}"
@@ -170,8 +170,11 @@ def _offer_changes(plan: Plan, arguments: argparse.Namespace) -> Files:
         plan.constants = [constant for constant in plan.constants if constant.reach != "comment"]
     if offers.SEED in plan.command:
         return files
+    wired = {path: offers.with_seed(path, text) for path, text in files.items()}
+    if arguments.wire_seed and not any(offers.SEED in text for text in wired.values()):
+        _say(f"\nNo seed was wired: none is fixed, or it chooses the data. See {offers.SEED}.")
     return offer(
-        files, {path: offers.with_seed(path, text) for path, text in files.items()}, "wire-seed",
+        files, wired, "wire-seed",
         "With a fixed seed, repeats agree and a lucky change looks certain. This varies it:",
     )  # fmt: skip
 

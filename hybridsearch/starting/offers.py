@@ -6,20 +6,16 @@ import ast
 import io
 import re
 import shlex
-from collections.abc import Iterator
 
-from hybridsearch.objectives.constants import assignments, parse_python
+from hybridsearch.objectives.constants import parse_python
 from hybridsearch.repo import Files
+from hybridsearch.starting import seeds
 from hybridsearch.starting.finding import marked
 from hybridsearch.starting.plan import Plan, mentions
 from hybridsearch.starting.probing import is_quality
 from hybridsearch.starting.ranges import LEARNING_RATE
 
 SEED = "HYBRIDSEARCH_SEED"
-
-_SEEDERS = r"seed|set seed|seed everything|default rng|random state|^random$|prng ?key"
-#: These seeds choose the data. With another, a trial could train on the rows of the hold-out.
-_DATA = r"split|^make|data\w*"
 
 
 def with_marks(plan: Plan) -> Files:
@@ -39,7 +35,7 @@ def with_seed(path: str, text: str) -> str:
     module, body = parse_python(path, text), text.removeprefix("\ufeff")
     ends = {
         (node.end_lineno or 0, node.end_col_offset or 0)
-        for node in _seeds(module)
+        for node in seeds.varying(module)
         if isinstance(node, ast.Constant) and type(node.value) is int
     }
     if not ends:
@@ -60,33 +56,6 @@ def with_seed(path: str, text: str) -> str:
 def _must_lead(statement: ast.stmt) -> bool:
     docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return docstring or getattr(statement, "module", None) == "__future__"
-
-
-def _called(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-
-
-def choosing_data(module: ast.Module) -> set[str]:
-    """The names, and attributes such as `args.seed`, that are passed to what makes the data."""
-    calls = (n for n in ast.walk(module) if isinstance(n, ast.Call) and mentions(_called(n), _DATA))
-    parts = (part for call in calls for part in ast.walk(call))
-    return {getattr(part, "attr", None) or getattr(part, "id", "") for part in parts}
-
-
-def _seeds(module: ast.Module) -> Iterator[ast.expr]:
-    fixed = choosing_data(module)
-    for name, value in assignments(module):
-        if mentions(name, "seed|random state") and not (mentions(name, _DATA) or name in fixed):
-            yield value
-    for call in ast.walk(module):
-        if not isinstance(call, ast.Call):
-            continue
-        function = _called(call)
-        # `rng.random(5)` draws five numbers, and `random.Random(5)` is a seeded generator.
-        if mentions(function, _SEEDERS) and function != "random":
-            yield from call.args[:1]
-        if not mentions(function, _DATA):
-            yield from (k.value for k in call.keywords if k.arg in ("seed", "random_state"))
 
 
 def sabotage(plan: Plan) -> tuple[str, str] | None:

@@ -74,4 +74,8 @@ class Plan:
 
     @property
     def full_command(self) -> str:
-        return " ".join([self.command, *(f"{c.flag}={{{c.name}}}" for c in self.searched("flag"))])
+        return self.command + self.flags
+
+    @property
+    def flags(self) -> str:
+        return "".join(f" {c.flag}={{{c.name}}}" for c in self.searched("flag"))

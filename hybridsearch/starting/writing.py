@@ -48,6 +48,7 @@ def settings(plan: Plan, sabotage: str | None) -> str:
     listed = [c for c in plan.constants if c.range and c.reach in ("space", "flag")]
     memory = next((n for n in plan.others if mentions(n, "mem|memory|vram|rss|mb|gb")), None)
     limit = f"{memory} <= {1.5 * plan.others[memory]:.6g}" if memory else "peak_vram_mb <= 76000"
+    test = f"python test.py{plan.flags}"
     lines = [
         "# `hybridsearch run` starts this study, or carries on with it.",
         "",
@@ -61,7 +62,7 @@ def settings(plan: Plan, sabotage: str | None) -> str:
         _line("metric", plan.metric),
         _line("editable", plan.editable, "Everything else is protected."),
         _line("gate", plan.gate, "Must pass before each run.", example="pytest -q"),
-        _line("holdout", None, "The final test, on other data.", example="python test.py"),
+        _line("holdout", None, "The final test, on other data.", example=test),
         _line("outputs", plan.outputs or None, "Kept for the winner.", example=["model.pt"]),
         _line("sabotage", plan.sabotage, "Must make it worse.", example=sabotage or "sh spoil.sh"),
         _line("timeout", plan.timeout, "Seconds for one run.", example=600),

@@ -1,0 +1,107 @@
+"""Taking in what the user has changed in the editable code since the last call."""
+
+from __future__ import annotations
+
+from hybridsearch import events as ev
+from hybridsearch import versions
+from hybridsearch.advisor import retry
+from hybridsearch.advisor.edits import Unusable
+from hybridsearch.errors import InvalidInput
+from hybridsearch.journal import Journal
+from hybridsearch.objectives.protocol import Objective
+from hybridsearch.records import Line, Node, Point
+from hybridsearch.repo import Files, Repo
+from hybridsearch.space import Params, complete
+
+
+def as_written(nodes: list[Node]) -> Node:
+    """The last of the user's versions among these nodes, before any edit was merged into it."""
+    last = next(node for node in reversed(nodes) if node.author == "user")
+    return last.sources[0] if last.sources else last
+
+
+def _own(line: Line) -> list[Node]:
+    """The user's latest version, and the one that the best grew from."""
+    return [as_written(nodes) for nodes in (line.nodes, line.best.node.lineage)]
+
+
+def _applicable(line: Line) -> list[Point]:
+    """The wins that `apply` may have written. An earlier one undoes a change of the user's."""
+    since = max(node.number for node in line.best.node.lineage if node.author == "user")
+    return [point for _, point in line.wins if point.node.number >= since]
+
+
+def known(line: Line, objective: Objective) -> bool:
+    """Whether the user's files are as the line last saw them, or hold an applied win."""
+    if not objective.files and not objective.root:
+        return True
+    fingerprint = versions.fingerprint(objective, objective.files)
+    values = complete(objective.space(objective.files), {})
+    own, wins = (_own(line), _applicable(line)) if line.wins else (line.nodes[:1], [])
+    return any(
+        node.code.fingerprint == fingerprint and complete(node.code.space, {}) == values
+        for node in own
+    ) or any(
+        point.node.code.fingerprint == fingerprint and not _chosen(values, point.node, point.params)
+        for point in wins
+    )
+
+
+def _chosen(values: Params, node: Node, applied: Params) -> Params:
+    """The values that the user has set. `apply` cannot write a placeholder's, which stays put."""
+    space = node.code.space
+    return {
+        name: value
+        for name, value in values.items()
+        if name in space and value not in (space[name].start, applied.get(name))
+    }
+
+
+def add(journal: Journal, objective: Objective, repo: Repo) -> None:
+    """A node for the change. Edits that have won, and were never applied, are merged into it."""
+    state, files = journal.state, objective.files
+    line, best = state.line, state.line.best
+    for node in list(line.open):
+        journal.record(ev.NodeClosed(node.number, "Overtaken by a change of the user's."))
+    changed, applied, before = _changed_version(line, repo, files)
+    start = _chosen(complete(objective.space(files), {}), changed, applied)
+    what = "a range" if before == files else "the editable code"
+
+    def node_for(parent: Node, after: Files, hypothesis: str, *sources: int) -> ev.NodeAdded:
+        base = line.best_of(parent)
+        code = versions.commit_version(
+            objective, repo, node=len(state.nodes), base=base.commit,
+            before=versions.files_of(repo, base), after=after, message=hypothesis, start=start,
+        )  # fmt: skip
+        return ev.NodeAdded(parent.number, "user", hypothesis, code, sources=sources)
+
+    # A change that lost, or that only ran merged, cannot be a parent.
+    parent = next(n for n in reversed(changed.lineage) if n.promoted or n.parent is None)
+    missing = [n for n in best.node.lineage if n.author == "llm" and n not in parent.lineage]
+    journal.record(node_for(parent if missing else best.node, files, f"The user changed {what}."))
+    if not missing:
+        return
+    own, numbers = state.nodes[-1].number, ", ".join(str(node.number) for node in missing)
+    try:
+        merged = retry.merged(repo, files, missing)
+        versions.fingerprint(objective, merged)
+    except (Unusable, InvalidInput):
+        note = f"your change (node {own}) clashes with the best, so it ran without the edit of node"
+        journal.record(ev.Noted(f"{note} {numbers}"))
+        return
+    hypothesis = f"The user changed {what}. The edit of node {numbers} is merged in."
+    journal.record(node_for(best.node, merged, hypothesis, own))
+    journal.record(ev.NodeClosed(own, f"Merged with the best, as node {own + 1}."))
+
+
+def _changed_version(line: Line, repo: Repo, files: Files) -> tuple[Node, Params, Files]:
+    """The node whose files are most like the user's, the values applied to it, and those files."""
+    candidates: list[tuple[Node, Params, Files]]
+    candidates = [(node, {}, repo.texts(node.commit, node.code.paths)) for node in _own(line)]
+    candidates += [(p.node, p.params, versions.files_of(repo, p)) for p in _applicable(line)[::-1]]
+
+    def distance(other: Files) -> int:
+        lines = versions.diff(other, files).splitlines()
+        return sum(len(text) for text in lines if text.startswith(("+", "-")))
+
+    return min(candidates, key=lambda version: distance(version[2]))

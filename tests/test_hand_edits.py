@@ -1,0 +1,85 @@
+"""What a person changes in the editable code between two calls."""
+
+import pytest
+
+import hybridsearch as hs
+from hybridsearch import cli
+from tests.kit import GOOD, MODEL
+
+SCORER = "from model import *\nprint('loss:', loss() - A)"
+
+
+def test_a_persons_change_is_a_new_node(open_study, project):
+    study = open_study()
+    study.optimize(project.script(), 10)
+    best = study.best_params
+    project.write({"model.py": MODEL.replace("+ 10", "+ 2")})
+    study.optimize(project.script(), 3)
+    assert study.trials[10].params == best
+    assert (study.best_node.number, study.best_node.author) == (1, "user")
+    project.write({"model.py": MODEL.replace("+ 10", "+ 2").replace("-5..5", "-5..50")})
+    study.optimize(project.script(), 3)
+    assert str(study.best_node.space["X"]) == "-5.0..50.0"
+    project.write({"model.py": MODEL.replace("+ 10", "+ 1e6")})
+    study.optimize(project.script(), 3)
+    assert study.best_value < 10
+    assert "your change (node 3) was not kept" in study.summary()
+
+
+@pytest.fixture
+def won(open_study, project, server):
+    """A study in which the model has lowered the loss by 5."""
+    project.write({"model.py": f"A = 0\n\n\n{MODEL}", "score.py": SCORER})
+    study = open_study(llm=server.model(GOOD))
+    study.optimize(project.script(), 12)
+    assert study.best_node.number == 1
+    return study
+
+
+def change(project, old, new):
+    project.write({"model.py": project.read("model.py").replace(old, new)})
+
+
+@pytest.mark.parametrize("applied", [False, True])
+def test_a_change_keeps_the_edits_that_have_won(won, project, applied):
+    before = won.best_value
+    if applied:
+        assert cli.main(["apply", str(won.path)]) == 0
+    for amount in (1, 2):
+        change(project, f"A = {amount - 1}", f"A = {amount}")
+        won.optimize(project.script(), 2)
+        assert won.best_value == pytest.approx(before - amount)
+    count = len(won.nodes)
+    won.optimize(project.script(), 0)
+    assert cli.main(["apply", str(won.path)]) == 0
+    assert project.read("model.py") == won.best_files["model.py"]
+    won.optimize(project.script(), 0)
+    assert len(won.nodes) == count
+    assert "not kept" not in won.summary()
+
+
+def test_a_change_that_clashes_does_not_claim_the_edit(won, project):
+    change(project, "+ 10", "+ 1")
+    won.optimize(project.script(), 12)
+    assert [node.author for node in won.best_node.lineage] == ["user", "user"]
+    assert "ran without the edit of node 1" in won.summary()
+    assert "Edit      node 1" not in won.summary()
+
+
+def test_undoing_a_change_is_a_change(open_study, project):
+    study = open_study()
+    for text in (MODEL, MODEL.replace("+ 10", "+ 9"), MODEL):
+        project.write({"model.py": text})
+        study.optimize(project.script(), 10)
+    assert "your change (node 2) was not kept" in study.summary()
+
+
+def test_a_narrowed_range_binds(open_study, project):
+    project.write({"model.py": MODEL.replace("  # tune: -5..5", "")})
+    study = open_study(optimizer="auto")
+    study.optimize(project.script(space={"X": hs.Float(-5, 5)}), 80)
+    count = len(study.trials)
+    study.optimize(project.script(space={"X": hs.Float(3, 5)}), 15)
+    assert (study.stop_reason, study.best_params) == ("trials", {"X": 3})
+    assert all(trial.params["X"] >= 3 for trial in study.trials[count:] if trial.node)
+    assert study.best_node.hypothesis == "The user changed a range."
