@@ -32,8 +32,8 @@ def main() -> None:
         print(f"\nThe studies are in {folder}.")
         return
     seeds = arguments.seeds or (FINAL_SEEDS if arguments.final else DEVELOPMENT_SEEDS)
-    ours = list(methods.OURS)[: None if arguments.final else 1]
-    chosen = {name: methods.OURS[name] for name in ours} | methods.RIVALS
+    ours = methods.OURS | methods.BOUND if arguments.final else dict([*methods.OURS.items()][:1])
+    chosen = ours | methods.RIVALS
     if arguments.command == "variants":
         chosen = {f"{r}: {n}": m for r, each in methods.VARIANTS.items() for n, m in each.items()}
     curves = {

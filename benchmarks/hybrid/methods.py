@@ -20,6 +20,11 @@ OURS: dict[str, Method] = {
     "hybridsearch": partial(ours.hybrid),
     "no carry-over": partial(ours.hybrid, without="carry-over"),
     "no retuning": partial(ours.hybrid, without="retuning"),
+    "one fixed seed": partial(ours.hybrid, one_seed=True),
+}
+#: No method, but what a loop of one run an idea would reach if telling real gains cost nothing.
+BOUND: dict[str, Method] = {
+    "free repeats": partial(rivals.keep_or_revert, edits=3, free_seeds=range(10, 16))
 }
 
 #: The settings that were tried for each rival on the development seeds. The first is compared.

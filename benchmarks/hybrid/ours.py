@@ -1,4 +1,4 @@
-"""`Study.optimize` with default settings, the pool as its model, and the two ablations."""
+"""`Study.optimize` with default settings, the pool as its model, and its ablations."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from benchmarks.hybrid import client
 from benchmarks.hybrid.lab import Lab
 from benchmarks.hybrid.pool import Ideas
 from benchmarks.hybrid.server import code_after, serving
+from hybridsearch.search import derive_seed
 
 #: What each ablation replaces in the library, and what the replacement returns.
 WITHOUT: dict[str, dict[str, object]] = {
@@ -55,11 +56,15 @@ def project(lab: Lab, folder: Path, scorer: str) -> Path:
 
 
 def study(
-    lab: Lab, seed: int, budget: int, folder: Path, *, llm: bool = True
+    lab: Lab, seed: int, budget: int, folder: Path, *, llm: bool = True, one_seed: bool = False
 ) -> tuple[hs.Study, list[str]]:
     """The finished study, and the program that `apply` would have given after each evaluation."""
     root, handed = project(lab, folder, client.__file__), []
-    with serving(PoolModel(lab, seed), lab.run) as port:
+
+    def run(program: str, given: int) -> float | str:
+        return lab.run(program, derive_seed(seed, 0) if one_seed else given)
+
+    with serving(PoolModel(lab, seed), run) as port:
         command = f"PORT={port} {shlex.quote(sys.executable)} -S score.py"
         model = hs.Model("pool", base_url=f"http://127.0.0.1:{port}/v1") if llm else None
         result = hs.Study(folder / "study", llm=model, seed=seed, instructions=lab.pool.goal)
@@ -73,8 +78,11 @@ def study(
     return result, handed
 
 
-def hybrid(lab: Lab, seed: int, *, without: str | None = None) -> Iterator[str]:
+def hybrid(
+    lab: Lab, seed: int, *, without: str | None = None, one_seed: bool = False
+) -> Iterator[str]:
+    """With `one_seed`, the script fixes the seed that the rivals run on."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as patches:
         for name, value in WITHOUT[without].items() if without else ():
             patches.enter_context(patch(name, return_value=value))
-        return iter(study(lab, seed, lab.budget, Path(folder))[1])
+        return iter(study(lab, seed, lab.budget, Path(folder), one_seed=one_seed)[1])

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Generator, Iterator
-from itertools import count, islice
+import statistics
+from collections.abc import Generator, Iterator, Sequence
+from itertools import count, islice, takewhile
 
 from benchmarks.hybrid.lab import Lab
 from benchmarks.hybrid.pool import Ideas
@@ -68,19 +69,28 @@ class Nudges:
 
 
 class Keeper:
-    """Keeps whatever scores better than the best so far."""
+    """Keeps whatever scores better than the best so far.
 
-    def __init__(self, lab: Lab, seed: int, *, fresh_seeds: bool = False) -> None:
+    With `free_seeds`, a score is the mean over them, and yet counts as one evaluation.
+    """
+
+    def __init__(
+        self, lab: Lab, seed: int, *, fresh_seeds: bool = False, free_seeds: Sequence[int] = ()
+    ) -> None:
+        self._free = free_seeds
         self._lab, self._seed, self._fresh, self._runs = lab, seed, fresh_seeds, count()
         self.ideas = Ideas(lab.pool, seed)
         self.best, self.loss = lab.pool.program, math.inf
 
     def run(self, program: str) -> Generator[str, None, float | None]:
-        loss = self._lab.run(program, derive_seed(self._seed, self._fresh * next(self._runs)))
-        if not isinstance(loss, str) and loss < self.loss:
+        seeds = self._free or [derive_seed(self._seed, self._fresh * next(self._runs))]
+        runs = (self._lab.run(program, seed) for seed in seeds)
+        losses = [float(run) for run in takewhile(lambda run: not isinstance(run, str), runs)]
+        loss = statistics.fmean(losses) if len(losses) == len(seeds) else None
+        if loss is not None and loss < self.loss:
             self.best, self.loss = program, loss
         yield self.best
-        return None if isinstance(loss, str) else loss
+        return loss
 
     def edit(self) -> Generator[str, None, tuple[str, float] | None]:
         """Try the next edit, and repair it if it breaks. Returns it with its loss if it ran."""
@@ -108,10 +118,17 @@ class Keeper:
 
 
 def keep_or_revert(
-    lab: Lab, seed: int, *, edits: int, step: float = 0.2, fresh_seeds: bool = False
+    lab: Lab,
+    seed: int,
+    *,
+    edits: int,
+    step: float = 0.2,
+    fresh_seeds: bool = False,
+    free_seeds: Sequence[int] = (),
 ) -> Iterator[str]:
     """`edits` edits for each nudge while the pool has new ones, and one for one after that."""
-    keeper, nudges = Keeper(lab, seed, fresh_seeds=fresh_seeds), Nudges(seed, step)
+    keeper = Keeper(lab, seed, fresh_seeds=fresh_seeds, free_seeds=free_seeds)
+    nudges = Nudges(seed, step)
     yield from keeper.run(keeper.best)
     while True:
         for _ in range(edits if keeper.ideas.first_pass else 1):
