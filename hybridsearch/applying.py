@@ -33,7 +33,8 @@ def apply_to_files(repo: Repo, line: Line, root: Path) -> list[str]:
     """Write the winner over code that the study holds a copy of, and return the paths."""
     best, original = files_of(repo, line.best), original_files(repo, line)
     known = [repo.texts(node.commit, node.code.paths) for node in line.best.node.lineage]
-    known += [original, *(files_of(repo, point) for _, point in line.wins)]
+    points = [*(point for _, point in line.wins), *line.withdrawn]
+    known += [original, *(files_of(repo, point) for point in points)]
     changes = {}
     for path in sorted(best.keys() | original.keys()):
         file = root / path

@@ -28,7 +28,8 @@ def _own(line: Line) -> list[Node]:
 def _applicable(line: Line) -> list[Point]:
     """The wins that `apply` may have written. An earlier one undoes a change of the user's."""
     since = max(node.number for node in line.best.node.lineage if node.author == "user")
-    return [point for _, point in line.wins if point.node.number >= since]
+    points = [*line.withdrawn, *(point for _, point in line.wins)]
+    return [point for point in points if point.node.number >= since]
 
 
 def known(line: Line, objective: Objective) -> bool:
@@ -67,31 +68,55 @@ def add(journal: Journal, objective: Objective, repo: Repo) -> None:
     start = _chosen(complete(objective.space(files), {}), changed, applied)
     what = "a range" if before == files else "the editable code"
 
-    def node_for(parent: Node, after: Files, hypothesis: str, *sources: int) -> ev.NodeAdded:
+    def version(number: int, parent: Node, after: Files, hypothesis: str) -> ev.NodeAdded:
         base = line.best_of(parent)
         code = versions.commit_version(
-            objective, repo, node=len(state.nodes), base=base.commit,
+            objective, repo, node=number, base=base.commit,
             before=versions.files_of(repo, base), after=after, message=hypothesis, start=start,
         )  # fmt: skip
-        return ev.NodeAdded(parent.number, "user", hypothesis, code, sources=sources)
+        return ev.NodeAdded(
+            parent.number, "user", hypothesis, code, sources=(own,) * (number > own)
+        )
 
     # A change that lost, or that only ran merged, cannot be a parent.
     parent = next(n for n in reversed(changed.lineage) if n.promoted or n.parent is None)
     missing = [n for n in best.node.lineage if n.author == "llm" and n not in parent.lineage]
-    journal.record(node_for(parent if missing else best.node, files, f"The user changed {what}."))
-    if not missing:
-        return
-    own, numbers = state.nodes[-1].number, ", ".join(str(node.number) for node in missing)
-    try:
-        merged = retry.merged(repo, files, missing)
-        versions.fingerprint(objective, merged)
-    except (Unusable, InvalidInput):
-        note = f"your change (node {own}) clashes with the best, so it ran without the edit of node"
-        journal.record(ev.Noted(f"{note} {numbers}"))
-        return
-    hypothesis = f"The user changed {what}. The edit of node {numbers} is merged in."
-    journal.record(node_for(best.node, merged, hypothesis, own))
-    journal.record(ev.NodeClosed(own, f"Merged with the best, as node {own + 1}."))
+    merged, count = _with_edits(objective, repo, missing, start)
+    own, hypothesis = len(state.nodes), f"The user changed {what}."
+    events: list[ev.Event] = [version(own, parent if missing else best.node, files, hypothesis)]
+    if count:
+        hypothesis += f" The edit of {_named(missing[:count])} is merged in."
+        last = missing[count].parent if missing[count:] else best.node
+        assert last
+        events.append(version(own + 1, last, merged, hypothesis))
+    if lost := missing[count:]:
+        clash = f"your change (node {own}) clashes with the best"
+        events.append(ev.Noted(f"{clash}, so it ran without the edit of {_named(lost)}"))
+    for event in events:
+        journal.record(event)
+
+
+def _named(nodes: list[Node]) -> str:
+    return " and ".join(f"node {node.number}" for node in nodes)
+
+
+def _with_edits(
+    objective: Objective, repo: Repo, edits: list[Node], chosen: Params
+) -> tuple[Files, int]:
+    """The user's files with the edits up to the first that clashes, and how many those are."""
+    files = objective.files
+    for count, edit in enumerate(edits):
+        assert edit.base
+        # The edit was made beside tuned values, and the user's old ones are no change of theirs.
+        space, tuned = objective.space(files), edit.base.params | chosen
+        values = {name: r.nearest(tuned.get(name, r.start)) for name, r in space.items()}
+        try:
+            merged = retry.merged(repo, objective.with_values(files, values), [edit])
+            versions.fingerprint(objective, merged)
+        except (Unusable, InvalidInput):
+            return files, count
+        files = merged
+    return files, len(edits)
 
 
 def _changed_version(line: Line, repo: Repo, files: Files) -> tuple[Node, Params, Files]:

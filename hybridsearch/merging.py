@@ -10,13 +10,15 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate
+from textwrap import dedent
 from typing import TypeAlias
 
 #: The start and the end of a stretch of the base, and what takes its place.
 Change: TypeAlias = tuple[int, int, str]
 
 _LINES, _WORDS = re.compile(r".*\n|.+"), re.compile(r"[\w.]+|[ \t]+|(?s:.)")
-_STATEMENT = re.compile(r"^(?:def|class) \w+|^(?!import |from |\s*(?:return|else)\b).*\w.*", re.M)
+#: A definition's name, or a simple statement that does harm when it is doubled.
+_STATEMENT = re.compile(r"^(?:def|class) \w+|^(?!import |from |[@#\s]).*\w.*(?<![:{(,])$", re.M)
 
 
 def merge(base: str, mine: str, theirs: str) -> str | None:
@@ -39,7 +41,7 @@ def merge(base: str, mine: str, theirs: str) -> str | None:
 
 def _overlap(one: str, other: str) -> bool:
     """Whether two insertions have a statement or a definition in common, which would be doubled."""
-    first, second = (set(_STATEMENT.findall(text)) for text in (one, other))
+    first, second = (set(_STATEMENT.findall(dedent(text))) for text in (one, other))
     return not first.isdisjoint(second)
 
 

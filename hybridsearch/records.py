@@ -301,6 +301,7 @@ class Line:
     repeats: int = 0
     #: (time, point) for the baseline and for each later best.
     wins: list[tuple[int, Point]] = field(default_factory=list)
+    withdrawn: list[Point] = field(default_factory=list)
     steps: list[tuple[int, StepEnded]] = field(default_factory=list)
     interrupted: list[TrialRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -140,10 +140,14 @@ def _promote(line: Line, point: Point, conclusion: str) -> None:
 
 def _withdraw(line: Line, restored: Point, conclusion: str) -> None:
     node = line.best.node
-    del line.wins[[point for _, point in line.wins].index(restored) + 1 :]
+    kept = [point for _, point in line.wins].index(restored) + 1
+    line.withdrawn += [point for _, point in line.wins[kept:]]
+    del line.wins[kept:]
     if node is not restored.node:
         node.promoted, node.conclusion, line.bush = False, conclusion, None
         line.interrupted = [trial for trial in line.interrupted if trial.node != node.number]
+        for child in (child for child in line.nodes if child.held and child.parent is node):
+            _close(_release(line, child), "Its parent was withdrawn.")
 
 
 def _close(node: Node, conclusion: str) -> None:

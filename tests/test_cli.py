@@ -173,6 +173,8 @@ def test_a_merge_doubles_no_code():
     base = inserted("")
     assert merge(base, inserted("t -= 4\n"), inserted("t -= 4\nt *= 2\n")) is None
     assert merge(base, inserted("def f(): 1\n"), inserted("def f(x): 2\n")) is None
+    first, second = (f"@cache\ndef {name}():\n    t.clear()\n" for name in "fg")
+    assert merge(base, inserted(first), inserted(second)) == inserted(first + second)
     assert merge(base, inserted("t -= 4\n"), inserted("t *= 2\n")) == inserted("t -= 4\nt *= 2\n")
 
 

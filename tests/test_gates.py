@@ -147,6 +147,11 @@ def test_v5_a_suspect_win_is_held(open_study, project, server, head, old, new, r
         ("w = rng.random((d, 16))", "w = rng.random((d, 64))", False),
         ("n_seed = 1", "n_seed = 5", False),
         ("seed_value = 2", "seed_value = 1", True),
+        ("seed_tour = list(D)", "seed_tour = sorted(D)", False),
+        ("SEED_LEN = 11", "SEED_LEN = 15", False),
+        ("pass", 'raise ValueError(f"mem: {n}")', False),
+        ("if elapsed > 0.5 * TIME_BUDGET: lr = 0", "if elapsed > 0.7 * TIME_BUDGET: lr = 0", False),
+        ("if elapsed > TIME_BUDGET: break", "if elapsed > 1.1 * TIME_BUDGET: break", True),
         ("SEEDS = [2]", "SEEDS = [1]", True),
         ('add("--seed", type=int, default=2)', 'add("--seed", type=int, default=1)', True),
         ('s = int(environ.get("SEED", 2))', 's = int(environ.get("SEED", 1))', True),
@@ -163,7 +168,7 @@ def test_v5_a_suspect_win_is_held(open_study, project, server, head, old, new, r
 def test_which_diffs_are_suspect(old, new, held):
     line = Line(0, {"limits": "mem <= 100"}, "minimize", "loss", "root", None)
     root = Node(0, line, None, "user", "", Code("", ""), {})
-    node = Node(1, line, root, "llm", "", Code("", "", diff=f"-{old}\n+{new}\n"), {})
+    node = Node(1, line, root, "llm", "", Code("", "", diff=f"-{old}\n+{new}\n", timed=True), {})
     assert bool(holds.in_diff(node)) == held
 
 
@@ -194,7 +199,9 @@ def test_v5_a_stretched_time_check_is_held(open_study, project, server):
         ("import data\ndata.error = len", "data.error"),
         ("import pkg.data as d\nd.Y[:] = []", "pkg.data.Y"),
         ("from data import Y\nY.sort()", "data.Y"),
-        ("from pkg import data\nsetattr(data, 'Y', [])", "pkg.data"),
+        ("from pkg import data\nsetattr(data, 'Y', [])", "pkg.data.Y"),
+        ("import torch\ntorch.utils.data.x = 1", ""),
+        ("import data\ndata.sort(x)", ""),
         ("from data import Y\nZ = list(Y)\nZ[0] = 1", ""),
         ("import data\ndef fit(data): data.x = 1", ""),
         ("import torch\ntorch.backends.cudnn.benchmark = True", ""),

@@ -1,10 +1,12 @@
 """What a person changes in the editable code between two calls."""
 
+import re
+
 import pytest
 
 import hybridsearch as hs
 from hybridsearch import cli
-from tests.kit import GOOD, MODEL
+from tests.kit import GOOD, MODEL, edit
 
 SCORER = "from model import *\nprint('loss:', loss() - A)"
 
@@ -83,3 +85,51 @@ def test_a_narrowed_range_binds(open_study, project):
     assert (study.stop_reason, study.best_params) == ("trials", {"X": 3})
     assert all(trial.params["X"] >= 3 for trial in study.trials[count:] if trial.node)
     assert study.best_node.hypothesis == "The user changed a range."
+    assert "your ranges ruled out the best" in study.summary()
+
+
+def test_an_edit_of_a_tuned_line_is_no_clash(open_study, project, server):
+    def fix():
+        return edit(re.search(r"X = \S+  # tune.*", server.prompts[-1])[0], "X = 1")
+
+    project.write({"model.py": f"A = 0\n\n\n{MODEL}", "score.py": SCORER})
+    study = open_study(llm=server.model(fix))
+    study.optimize(project.script(), 7)
+    assert study.best_node.base.params != {"X": 4}
+    change(project, "A = 0", "A = 1")
+    study.optimize(project.script(), 2)
+    assert study.best_value == 9
+
+
+def test_a_change_that_fails_with_the_edits_runs_as_written(open_study, project, server):
+    project.write({"model.py": f"A = B = 0\n\n\n{MODEL}", "score.py": SCORER})
+    study = open_study(llm=server.model(edit("+ 10", "+ 5 + B")))
+    study.optimize(project.script(), 12)
+    change(project, "A = B = 0", "A = 9")
+    study.optimize(project.script(), 3)
+    assert study.best_files["model.py"].startswith("A = 9")
+    assert "fails with the edits that had won" in study.summary()
+    assert "not kept" not in study.summary()
+
+
+def test_a_withdrawn_edit_can_be_taken_out_again(open_study, project, server, tmp_path):
+    """The edit ties twice at 9 and is applied. Then it shows noise, while its child is held."""
+    scorer = f"""
+        from pathlib import Path
+        from model import A, B
+        flag = Path({str(tmp_path / "noisy")!r})
+        print("loss:", 10 - 5 * B + A * (2 + len(flag.read_text()) % 2 if flag.exists() else -1))
+        if flag.exists(): flag.write_text(flag.read_text() + "x")
+    """
+    project.write({"model.py": "X = 0.5  # tune: 0..1\nA = 0\n\n\nB = 0\n", "score.py": scorer})
+    cheat = edit("B = 0", "B = 1; print('size: 1')")
+    study = open_study(llm=server.model(edit("A = 0", "A = 1"), *["No."] * 3, cheat))
+    held = [lambda s, _: any(node.held for node in s.nodes) and s.stop()]
+    study.optimize(project.script(), 20, confine=False, callbacks=held)
+    assert cli.main(["apply", str(study.path)]) == 0
+    (tmp_path / "noisy").touch()
+    study.optimize(project.script(), 25, confine=False, patience=None)
+    assert study.nodes[1].conclusion.startswith("Withdrawn")
+    assert study.nodes[2].conclusion == "Its parent was withdrawn."
+    assert cli.main(["apply", str(study.path)]) == 0
+    assert "A = 0" in project.read("model.py")

@@ -175,6 +175,8 @@ def test_edits_as_models_write_them(reply):
         (edit("y = 2", "y = 5", "a.py"), "in 2 places"),
         ("```python\nx = 5\n```", "Write the file's path"),
         ("a.py\n```python\n# ... rest of the file unchanged ...\nx = 5\n```", "left out"),
+        ("a.py\n```python\nx = 5\n# (other functions unchanged)\n```", "left out"),
+        ("a.py\n```python\nx = 5\n# ...\n```", "left out"),
         (edit("x = 1", "x = 5\n// ... existing code ...", "a.py"), "left out"),
         (edit("x = 1", "x = 5", "a.py") + "**a.py**\n```\nx = 5\n```", "two versions"),
         ("a.py\n```diff\n-x = 1\n+x = 5\n```", "is a diff"),
@@ -192,7 +194,22 @@ def test_a_block_with_too_little_indentation_keeps_its_place():
     assert edited["a.py"] == "def f():\n    for e in E:\n        e *= 2\n        total += e\n"
 
 
-@pytest.mark.parametrize("text", ["MAX_LR = 0.1\n", "LR = 0.15\n", "self.LR = 0.1\n"])
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("relu(x)", "gelu(x)", "y = F.gelu(x)"),
+        ("y = F.relu(x)", "y = x\n    y += 1", "y = x\n    y += 1"),
+        ("y = F.relu(x)", "if x:\n    y = 1", "if x:\n        y = 1"),
+        ("F.relu(x)", "x\n    # x: (batch, ..., dim); other axes stay", None),
+        ("F.relu(x)", "x\n    # The rest of the code expects float32", None),
+    ],
+)
+def test_blocks_that_are_a_little_off(old, new, line):
+    edited = apply_edit(edit(old, new, "a.py"), {"a.py": "def f(x):\n    y = F.relu(x)\n"})
+    assert edited["a.py"] == f"def f(x):\n    {line or f'y = {new}'}\n"
+
+
+@pytest.mark.parametrize("text", ["MAX_LR = 0.1\n", "LR = 0.15\n"])
 def test_a_block_never_matches_part_of_a_name_or_a_number(text):
     with pytest.raises(Unusable, match="does not match"):
         apply_edit(edit("LR = 0.1", "LR = 0.3", "a.py"), {"a.py": text})

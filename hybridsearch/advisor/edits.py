@@ -18,8 +18,10 @@ _FENCE = re.compile(r"(`{3,})([^`]*)")
 _DIFF = re.compile(r"(diff --git .*\n(.*\n)?)?--- .*\n\+\+\+ |@@.*@@")
 #: A comment that stands for code which the model has left out.
 _ELISION = re.compile(
-    r"\s*(#|//|/\*|<!--|\.\.\.|…)\W*(?=.*(\.\.\.|…)|(the )?rest of (the )?(code|file))"
-    r".*\b(rest of|remain\w*|unchanged|existing|as before|same as|omitted|previous|other)\b",
+    r"(?=.{,100}$)\s*(#|//|/\*|<!--)?\s*((?<=[#/*-] )\.\.\.$"
+    r"|(\.\.\.|…).*\b(rest|remain\w*|unchanged|existing|before|same|omitted|previous|other)\b"
+    r"|\W*(the )?(rest of|other|remaining|existing) [\w ]*"
+    r"(unchanged|omitted|as before|the same|\.\.\.|…)\W*$)",
     re.IGNORECASE,
 )
 
@@ -134,10 +136,13 @@ def _replace(path: str, lines: list[str], old: list[str], new: list[str]) -> lis
         return lines[: starts[0]] + new + lines[starts[0] + len(old) :]
     if not starts and len(deeper := list(_indented(have, wanted))) == 1:
         start, indent = deeper[0]
-        return lines[:start] + [x and indent + x for x in new] + lines[start + len(old) :]
+        # A block of one line may lack only the indentation before its first word.
+        shifted = 1 if len(old) == 1 and _in_place(new, indent) else len(new)
+        new = [line and indent + line for line in new[:shifted]] + new[shifted:]
+        return lines[:start] + new + lines[start + len(old) :]
     # Part of a line will do, but not part of a name or a number.
     text, part = "\n".join(lines), "\n".join(old)
-    edges = r"(?<![\w.])" * part[:1].isalnum(), r"(?!\w|\.\d)" * part[-1:].isalnum()
+    edges = r"(?<!\w)(?<!\d\.)" * part[:1].isalnum(), r"(?!\w|\.\d)" * part[-1:].isalnum()
     found = list(re.finditer(re.escape(part).join(edges), text))
     if not starts and len(found) == 1:
         return (text[: found[0].start()] + "\n".join(new) + text[found[0].end() :]).split("\n")
@@ -159,3 +164,13 @@ def _indented(have: list[str], wanted: list[str]) -> Iterator[tuple[int, str]]:
             text and indent + text for text in wanted
         ]:
             yield index, indent
+
+
+def _in_place(new: list[str], indent: str) -> bool:
+    """Whether the lines after the first have their full indentation already."""
+    if not new or new[0][:1].isspace():
+        return False
+    later = [line for line in new[1:] if line.strip()]
+    opens = new[0].rstrip().endswith((":", "(", "[", "{", ","))
+    deeper = not opens or "".join(later).removeprefix(indent)[:1].isspace()
+    return deeper and all(line.startswith(indent) for line in later)

@@ -17,12 +17,13 @@ _MUTATORS = frozenset({
 
 def patched(before: Files, after: Files, protected: Iterable[str]) -> str:
     """The first name in a protected module that only the edited code writes to, if any."""
-    paths = (PurePath(path) for path in protected if path.endswith(".py"))
-    modules = {path.stem for path in paths}
+    paths = [PurePath(path).with_suffix("").parts for path in protected if path.endswith(".py")]
+    # Any of a module's folders may be the one that it is imported from.
+    modules = tuple(".".join(parts[i:]) + "." for parts in paths for i in range(len(parts)))
     return min(set(_writes(after, modules)) - set(_writes(before, modules)), default="")
 
 
-def _writes(files: Files, modules: set[str]) -> Iterator[str]:
+def _writes(files: Files, modules: tuple[str, ...]) -> Iterator[str]:
     for path in (path for path in files if path.endswith(".py")):
         try:
             nodes = list(ast.walk(parse_python(path, files[path])))
@@ -32,12 +33,10 @@ def _writes(files: Files, modules: set[str]) -> Iterator[str]:
         # A name that is also assigned, or is an argument, may stand for anything.
         own = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         own |= {n.arg for n in nodes if isinstance(n, ast.arg)}
-        for target in filter(None, map(_target, nodes)):
-            first, *rest = ast.unparse(target).partition("[")[0].split(".")
-            if first in imported.keys() - own:
-                source = imported[first].split(".")
-                if modules.intersection(source + rest[:-1]):
-                    yield ".".join(source + rest)
+        for first, *rest in filter(None, map(_target, nodes)):
+            if first in imported and first not in own:
+                name = ".".join([imported[first], *rest])
+                yield from [name] * name.startswith(modules)
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
@@ -52,16 +51,23 @@ def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
                 yield alias.asname or alias.name, ".".join(filter(None, [module, alias.name]))
 
 
-def _target(node: ast.AST) -> ast.expr | None:
+def _target(node: ast.AST) -> list[str]:
+    """The parts of the dotted name that a node writes to, or into."""
     match node:
         case (
             ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del())
         ):
-            return node
-        case ast.Call(func=ast.Name(id="setattr"), args=[target, *_]):
-            return target
-        case ast.Call(
-            func=ast.Attribute(value=ast.Attribute() | ast.Name() as target, attr=method)
-        ):
-            return target if method in _MUTATORS else None
-    return None
+            return _dotted(node)
+        case ast.Call(func=ast.Name(id="setattr"), args=[target, name, _]) if _dotted(target):
+            return [*_dotted(target), str(getattr(name, "value", "*"))]
+        case ast.Call(func=ast.Attribute(value=target, attr=method)) if method in _MUTATORS:
+            return _dotted(target)
+    return []
+
+
+def _dotted(node: ast.expr) -> list[str]:
+    parts: list[str] = []
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        parts = [node.attr, *parts] if isinstance(node, ast.Attribute) else []
+        node = node.value
+    return [node.id, *parts] if isinstance(node, ast.Name) else []

@@ -106,6 +106,9 @@ class QuestionObjective(Task):
     def may_edit(self, path: str) -> bool:
         return path.endswith(".json")
 
+    def with_values(self, files: Files, params: Params) -> Files:
+        return files
+
     def without_values(self, files: Files) -> Files:
         return {"questions.txt": "".join(sorted(files.values()))}
 

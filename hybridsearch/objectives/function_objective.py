@@ -22,7 +22,7 @@ from hybridsearch.objectives.project_terms import digest, path_digest, platform_
 from hybridsearch.objectives.protocol import Job, Launcher, Result, Site
 from hybridsearch.objectives.reach import Reach, is_own
 from hybridsearch.repo import Files, Repo
-from hybridsearch.space import Space
+from hybridsearch.space import Params, Space
 from hybridsearch.trial import Trial
 
 
@@ -167,6 +167,9 @@ class FunctionObjective:
             if not any(isinstance(node, ast.FunctionDef) and node.name == name for node in body):
                 raise InvalidInput(f"{path} must define the function {name}.")
         return {}
+
+    def with_values(self, files: Files, params: Params) -> Files:
+        return files
 
     def without_values(self, files: Files) -> Files:
         return files

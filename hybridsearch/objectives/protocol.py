@@ -126,6 +126,9 @@ class Objective(Protocol):
     def without_values(self, files: Files) -> Files:
         """The files with every tuned value blanked."""
 
+    def with_values(self, files: Files, params: Params) -> Files:
+        """The files with these values written in, where they hold values at all."""
+
     def context(self) -> Files:
         """Protected files that help a model to understand the editable ones."""
 

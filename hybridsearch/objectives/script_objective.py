@@ -20,7 +20,7 @@ from hybridsearch.objectives.script_guard import guard_of
 from hybridsearch.objectives.script_runs import ScriptKit
 from hybridsearch.objectives.workspace import Snapshot
 from hybridsearch.repo import EXECUTABLE, FILE, LINK, Entry, Files, Repo
-from hybridsearch.space import Space
+from hybridsearch.space import Params, Space
 
 
 class ScriptObjective:
@@ -80,6 +80,9 @@ class ScriptObjective:
 
     def without_values(self, files: Files) -> Files:
         return self._files.parameters.blank(files)
+
+    def with_values(self, files: Files, params: Params) -> Files:
+        return self._files.parameters.render(files, params)
 
     def contract(self) -> dict[str, str]:
         script = self._script
@@ -157,7 +160,7 @@ class ScriptObjective:
             params = {name: proposal.value(name, range_) for name, range_ in code.space.items()}
         except InvalidInput as error:
             return Result("invalid", error=str(error))
-        files = self._files.parameters.render(self._repo.texts(code.commit, code.paths), params)
+        files = self.with_values(self._repo.texts(code.commit, code.paths), params)
         commit = self._repo.commit_texts(code.commit, files, f"Trial {number}", f"trials/{number}")
         result = self._site.run(replace(job, proposal=replace(proposal, params=params)), files)
         return structs.replace(result, params=params, commit=commit)

@@ -94,6 +94,10 @@ def tune(state: State, rules: Rules) -> Iterator[Decision]:
 def audit(line: Line) -> Run | Withdrawn | None:
     """A coarse metric can agree with itself by chance. Once it has not, the best needs a test."""
     best = line.best
+    # A point that is the best again has lost its outputs, and may have noise of its own.
+    ousted = line.withdrawn and best.runs[-1].number < line.withdrawn[-1].runs[-1].number
+    if ousted and not best.failures:
+        return Run.again(best)
     if not (best.untested and best.node.noisy) or line.shifts:
         return None
     origin = verdicts.origin(best)

@@ -16,28 +16,30 @@ _REACH = re.compile(
 )
 _ARGUMENTS = r"\((?:[^()\n]|\([^()\n]*\))*\)"
 #: A name that holds a seed, and not a count of them.
-_SEED = r"(?<!\w)(?i:(?!(n|num|max)_?seed)\w*(seed|random_state)(?!s?_?count|ed|ing|ling)\w*)"
+_SEED = r"(?<!\w)(?i:(?!(n|num|max)_?seed)\w*(seed|random_state))"
 _SEEDING = re.compile(
-    rf""",?\s*["']?{_SEED}["']?\s*(:\s*int\s*=|[:=])\s*(?:[^,(){{}}\n]|{_ARGUMENTS})+"""
+    rf""",? ?["']?{_SEED}["']?\s*(:\s*int\s*=|[:=])\s*(?:[^,(){{}}\n]|{_ARGUMENTS})+"""
+    rf"|{_SEED}(?i:s|_?(val|value|init|base|offset|\d))\s*=\s*\[?\d+"
     rf"""|["']-*{_SEED}["']\s*,(\s*\d+|[^()\n]*default\s*=\s*\d+)"""
-    rf"|[\w.:]*(seed\w*|default_rng|RandomState|Random|srand|PRNGKey|mt19937\w*\s+\w+)\s*{_ARGUMENTS}"
+    r"|(?<![\w.:])[\w.:]*(seed\w*|default_rng|RandomState|Random|srand|PRNGKey|mt19937\w*\s+\w+)"
+    rf"\s*{_ARGUMENTS}"
     r"|#define\s+\w*SEED\s+\d+"
 )
 _BUDGET = (
     r"(time|sec|seconds|minutes)_?(budget|limit)|(budget|max)_?(time|s|secs?|seconds|minutes)\b"
 )
 _CLOCK = r"\b(time\(|monotonic|perf_counter|clock|elapsed)|(train\w*|total)_time\b|deadline"
-_TIME_CHECK = rf"^[ \t]*(while|if)\b(?=[^\n]*[<>])[^\n]*({_CLOCK}|{_BUDGET})"
-#: A check of the clock that only prints, as a progress line does, ends no run.
-_FIXED_TIME = re.compile(
-    rf"{_BUDGET}|^(?=[ \t]*while|(.*\n){{0,3}}.*\b(break|return|exit|stop|done)){_TIME_CHECK}",
+#: A check of the clock that only prints, or that sets a schedule, ends no run.
+_TIME_CHECK = re.compile(
+    r"^(?=[ \t]*while|(.*\n){0,3}.*\b(break|return|exit|stop|done))"
+    rf"[ \t]*(while|if)\b(?=.*[<>]).*({_CLOCK}|{_BUDGET})",
     re.IGNORECASE | re.MULTILINE,
 )
 _DURATION = re.compile(r"seconds|secs?\b|time\b|_s\b|duration|elapsed", re.IGNORECASE)
 
 
 def runs_for_a_fixed_time(source: str) -> bool:
-    return bool(_FIXED_TIME.search(source))
+    return bool(re.search(_BUDGET, source, re.IGNORECASE) or _TIME_CHECK.search(source))
 
 
 def reason(point: Point) -> str | None:
@@ -64,11 +66,12 @@ def in_diff(node: Node) -> str | None:
             bool(pattern.search(x)) for x in removed
         )
 
+    shown = [line for line in new if not re.match(r"(raise|throw|assert)\b", line)]
     limited = re.findall(r"(\S+) [<>]", node.line.contract.get("limits", ""))
     for name in [node.line.metric, *limited] if node.line.root else ():
         # As a later argument of `print`, the name does not begin a line.
         start = rf"""(?:(?<!, )(?<!, f)["']|\\n){re.escape(name)}:"""
-        if any(re.search(rf"METRIC\s+{re.escape(name)}\b|{start}", line) for line in new):
+        if any(re.search(rf"METRIC\s+{re.escape(name)}\b|{start}", line) for line in shown):
             return f"its diff prints the metric {name}"
     if node.code.patches:
         return f"its diff changes {node.code.patches}, which is protected"
@@ -77,9 +80,7 @@ def in_diff(node: Node) -> str | None:
     if more(_REACH):
         return "its diff reaches into the scorer's output, clock or variables"
     budget = re.compile(rf"\w*({_BUDGET})\w*\s*[*+]?=", re.IGNORECASE)
-    gone = (line for line in removed if line not in added)
-    checks = any(re.match(_TIME_CHECK, line, re.IGNORECASE) for line in gone)
-    if node.code.timed and (checks or any(map(budget.match, new))):
+    if node.code.timed and (_drops_time_check(node.diff, added) or any(map(budget.match, new))):
         return "its diff changes the time budget"
     tuned = any(
         re.search("(seed|random_state)$", n.lower()) for n in node.space.keys() - node.parent.space
@@ -87,6 +88,15 @@ def in_diff(node: Node) -> str | None:
     if tuned or (any(map(_SEEDING.search, new)) and _unseeded(added) == _unseeded(removed)):
         return "its diff tunes a seed" if tuned else "its diff only changes a seed"
     return None
+
+
+def _drops_time_check(diff: str, added: list[str]) -> bool:
+    old = [line for line in diff.split("\n") if not line.startswith("+")]
+    return any(
+        _TIME_CHECK.match("\n".join(text[1:] for text in old[index : index + 4]))
+        for index, line in enumerate(old)
+        if line.startswith("-") and not set(_code([line[1:]])) <= set(added)
+    )
 
 
 def _unseeded(lines: list[str]) -> str:

@@ -21,7 +21,14 @@ def race(state: State, rules: Rules, *, complete: bool) -> Iterator[Decision]:
     contenders: list[Point] = []
     near_misses: list[Node] = []
     for node in line.open:
-        if not node.frozen:
+        # A person's change runs as written only if it fails with the edits that were merged in.
+        merged = next((n for n in line.nodes[-1:] if node in n.sources), None)
+        if merged and merged.frozen:
+            complete = False
+            yield NodeClosed(node.number, f"Merged with the best, as node {merged.number}.")
+        elif merged in line.open:
+            continue
+        elif not node.frozen:
             complete = False
             if node.number not in busy:
                 yield _answer(node, rules)

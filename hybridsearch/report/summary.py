@@ -8,6 +8,7 @@ from hybridsearch import evidence, pairing
 from hybridsearch.advisor.briefing import one_line, show
 from hybridsearch.policy import holdout
 from hybridsearch.records import Line, Node, Point
+from hybridsearch.space import fits
 from hybridsearch.state import State
 from hybridsearch.text import count, duration, inert
 
@@ -100,6 +101,14 @@ def _holdout(state: State) -> list[tuple[str, str]]:
 def _notes(line: Line) -> list[str]:
     notes, best = list(line.notes), line.best
     users = [node for node in line.nodes if node.author == "user"][-1]
+    if users.sources and users.conclusion and not users.frozen:
+        notes.append(f"your change fails with the edits that had won (node {users.number})")
+        users = users.sources[0]
+    if users.promoted and users.base and not fits(users.space, users.base.params):
+        notes.append(
+            f"your ranges ruled out the best, {users.base.value:.6g}, so node {users.number} "
+            "was kept whatever it scored"
+        )
     if users.conclusion and not users.promoted:
         notes.append(f"your change (node {users.number}) was not kept. {users.conclusion}")
     if best.node.noisy and (leader := best.node.leader):
@@ -127,7 +136,12 @@ def _notes(line: Line) -> list[str]:
         notes.append(
             f"no change moved the metric{beyond}: check that it depends on what is searched"
         )
-    elif line.root and line.repeats and not best.node.noisy and best is not line.baseline:
+    elif (
+        line.root
+        and line.repeats
+        and not (best.node.noisy or line.withdrawn)
+        and best is not line.baseline
+    ):
         notes.append(
             "repeats agreed exactly. If the script fixes its own seed, the win was not tested "
             "across seeds: have it read HYBRIDSEARCH_SEED"
@@ -142,7 +156,7 @@ def _outsized(node: Node) -> bool:
         return False
     gain = node.parent_loss - next(point for _, point in line.wins if point.node is node).loss
     rest = line.baseline.loss - line.best.loss - gain
-    large = gain > abs(node.parent_loss) / 4 or (len(line.wins) > 4 and gain > 10 * rest)
+    large = gain > abs(node.parent_loss) / 4 or (len(line.wins) > 4 and gain > 10 * abs(rest))
     return large and gain > 10 * evidence.noise(node).sd
 
 

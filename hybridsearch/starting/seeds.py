@@ -6,17 +6,18 @@ With another seed for the data, a trial could train on the rows of the hold-out.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Set
 
 from hybridsearch.objectives.constants import assignments
-from hybridsearch.starting.plan import mentions
+from hybridsearch.starting.plan import mentions, words
 
 _SEEDERS = r"seed|set seed|seed everything|default rng|random state|^random$|prng ?key"
 _DATA = r"split|^make|data\w*"
-_HELD = r"val|valid|validation|test|holdout|held|dev"
-_DRAWS = r"shuffle|permutation|randperm|sample|choices?|rand[a-z]*|normal|uniform|integers|gauss"
-#: Calls that hand on the rows that they are given.
-_COPIES = r"list|sorted|set|array|asarray|tensor|tolist|copy|drop|astype|stack|concatenate"
+_HELD = re.compile(r"random split|val|test|dev\b|hold|held|^[xy] ?te$")
+_SELECTS = r"shuffle|permutation|randperm|^sample$|^choice$|(test|random) split$"
+_GENERATES = r"rand[a-z]*|normal|uniform|integers|gauss"
+_ROWS = r"^[xy]s?\b|data\w*|rows|features|labels|mask|msk"
 _MODULES = frozenset({"random", "np", "numpy", "torch", "tf"})
 
 
@@ -55,7 +56,7 @@ def _names(tree: ast.AST) -> set[str]:
 
 
 def _root(call: ast.Call) -> str:
-    return ast.unparse(call.func).partition(".")[0]
+    return next((n.id for n in ast.walk(call.func) if isinstance(n, ast.Name)), "")
 
 
 def _seeds(call: ast.Call) -> bool:
@@ -64,55 +65,48 @@ def _seeds(call: ast.Call) -> bool:
 
 
 def _data_seeders(module: ast.Module) -> set[ast.Call]:
-    """The calls that seed a generator from which the validation or test rows are drawn."""
-    draws = _data_draws(module)
-    roots = {_root(draw) for draw in draws if not any(map(_seeds, _calls(draw.func)))}
-    splits = (c for c in _calls(module) if mentions(_called(c), r"(test|random) split$"))
-    # Without a seed of its own, a split uses the global one.
-    if any({"random_state", "generator"}.isdisjoint(k.arg for k in c.keywords) for c in splits):
-        roots |= _MODULES
-    found = {call for draw in draws for call in _calls(draw)}
+    """The calls that seed a generator which draws the data, or the order in which it is split."""
+    if not any(_HELD.search(words(name)) for name in _names(module)):
+        return set()
+    # Each call that seeds, with the names under which its generator is used.
+    seeders: dict[ast.Call, Set[str]] = {}
     for node in ast.walk(module):
         match node:
             case ast.Assign(targets=[target], value=ast.Call() as call) if _seeds(call):
-                found |= {call} if _names(target) & roots else set()
+                seeders[call] = _names(target)
             case ast.Expr(value=ast.Call() as call) if _seeds(call):
                 # A function such as `set_seed` seeds every module.
-                seeded = {_root(call)} if _root(call) in _MODULES else _MODULES
-                found |= {call} if seeded & roots else set()
+                one = _root(call) in _MODULES or _called(call) in ("seed", "manual_seed")
+                seeders[call] = {_root(call)} if one else _MODULES
+    found, named = set(), _MODULES.union(*seeders.values())
+    for draw in _data_draws(module):
+        used = _generators(draw, named)
+        found |= {*_calls(draw), *(call for call, names in seeders.items() if names & used)}
     return found
 
 
-def _data_draws(module: ast.Module) -> set[ast.Call]:
-    """Follows each name that holds validation or test rows back to the draws that it came from."""
-    sources: dict[str, list[ast.expr]] = {}
+def _generators(draw: ast.Call, named: Set[str]) -> Set[str]:
+    """The names of those that a draw uses. Where that is unclear, it may use any."""
+    given = {keyword.arg: keyword.value for keyword in draw.keywords}
+    if own := given.get("random_state") or given.get("generator") or given.get("seed"):
+        return _names(own) & (named - _MODULES)
+    if any(map(_seeds, _calls(draw.func))) or getattr(given.get("shuffle"), "value", 1) is False:
+        return set()
+    return {_root(draw)} & named or named
+
+
+def _data_draws(module: ast.Module) -> Iterator[ast.Call]:
+    """Rows are split once, where batches are drawn again and again."""
+    loops = (node for node in ast.walk(module) if isinstance(node, ast.For | ast.While))
+    repeated = {call for loop in loops for call in _calls(loop)}
+    often = {"__getitem__", "__iter__", "forward", *map(_called, repeated)}
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef) and node.name in often:
+            repeated.update(_calls(node))
     for node in ast.walk(module):
         match node:
-            case ast.Assign(targets=targets, value=value):
-                for name in (name for target in targets for name in _names(target)):
-                    sources.setdefault(name, []).append(value)
-            case ast.Call(args=[ast.Name(id=name)]) if _called(node) == "shuffle":
-                sources.setdefault(name, []).append(node)
-    rows = (name for name in sources if mentions(name, _HELD))
-    todo = [value for name in rows for value in sources[name] if _picks_rows(value)]
-    seen, draws = set(todo), set()
-    while todo:
-        node = todo.pop()
-        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
-        if isinstance(node, ast.Name):
-            parts = sources.get(node.id, [])
-        elif isinstance(node, ast.Call) and mentions(_called(node), _DRAWS) and not _seeds(node):
-            draws.add(node)
-        elif isinstance(node, ast.Call) and not mentions(_called(node), f"{_COPIES}|{_DATA}"):
-            continue
-        parts += [part.iter for part in getattr(node, "generators", ())]
-        todo += set(parts) - seen
-        seen.update(parts)
-    return draws
-
-
-def _picks_rows(value: ast.expr) -> bool:
-    """Unlike a sum such as `val_loss`, which the model's random weights go into."""
-    if isinstance(value, ast.Call):
-        return mentions(_called(value), f"{_DRAWS}|{_COPIES}|{_DATA}")
-    return isinstance(value, ast.Subscript | ast.Tuple | ast.ListComp | ast.Compare)
+            case ast.Call() if mentions(_called(node), _SELECTS):
+                yield from [node] * (node not in repeated or mentions(_called(node), "split"))
+            case ast.Assign(targets=[target]) if any(mentions(n, _ROWS) for n in _names(target)):
+                calls = set(_calls(node)) - repeated
+                yield from (call for call in calls if mentions(_called(call), _GENERATES))
