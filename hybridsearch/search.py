@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -87,6 +88,8 @@ class Search:
         except KeyError as error:
             # A function's conditional parameter may not have been met yet. A typo never is.
             self._misses += 1
+            if self._misses == 10 and not self._answered:
+                warnings.warn(f"`feasible` asks for {error}, which no trial has had.", stacklevel=1)
             if node.code.space or (self._misses > 40 and not self._answered):
                 raise InvalidInput(f"`feasible` asks for {error}, which is no parameter.") from None
             return True

@@ -284,3 +284,10 @@ def test_an_edit_changes_its_block_and_nothing_else(above, new, below, prose):
 def test_a_dotenv_file_loses_its_llm_keys_and_nothing_else(line, ending):
     rest = f"MY_OPENAI_API_KEY=é{ending}# A remark{ending}SIZE=3"
     assert dotenv_without_keys((line + ending + rest).encode()) == rest.encode()
+
+
+@pytest.mark.parametrize("last", ["nan (diverged)", "NaN at epoch 3", "-inf  acc: 0.1"])
+def test_m2_a_lost_value_with_a_remark_voids_the_earlier_one(last):
+    metrics = Metrics("loss")
+    metrics.feed(f"loss: 0.01\nloss: {last}\n".encode())
+    assert last in metrics.complaint()

@@ -243,7 +243,7 @@ def test_the_data_that_a_scorer_reaches_is_in_the_contract(open_study, make):
     study, calls = open_study(), []
     study.optimize(scorer(make(1), calls), 3)
     study.optimize(scorer(make(1), calls), 1)
-    with pytest.raises(hs.ContractChanged, match="data data has changed"):
+    with pytest.raises(hs.ContractChanged, match=r"data data\S* has changed"):
         study.optimize(scorer(make(2), calls), 1)
     assert len(calls) == 4
 
@@ -322,3 +322,24 @@ def test_a_misspelt_enqueued_name_is_pointed_out(open_study):
     with pytest.warns(UserWarning, match="never asked for the enqueued ex"):
         study.optimize(lambda trial: (bowl(trial),), 3)
     assert study.trials[0].state == optuna.trial.TrialState.COMPLETE
+
+
+def test_a_told_value_keeps_to_the_limits(open_study):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 10)
+        trial.set_user_attr("size", x)
+        return -x
+
+    study = open_study()
+    study.optimize(objective, 3, limits="size <= 6")
+    for _ in range(15):
+        trial = study.ask()
+        study.tell(trial, objective(trial))
+    assert -6 <= study.best_value < -5
+
+
+def test_a_typo_in_feasible_is_pointed_out_in_a_short_study(open_study):
+    with pytest.warns(UserWarning, match="asks for 'dept'"):
+        open_study().optimize(
+            lambda trial: trial.suggest_int("depth", 1, 99), 10, feasible=lambda p: p["dept"] < 6
+        )

@@ -81,6 +81,8 @@ class FunctionObjective:
     def _pickle(self) -> tuple[bytes, ...]:
         import cloudpickle
 
+        from hybridsearch.objectives.pickling import dumps
+
         # By value, a function runs on the data that it has now, not on what an import would give.
         functions = self._functions
         parts = [
@@ -115,12 +117,12 @@ class FunctionObjective:
             roles = [replace(functions, holdout=None)]
             if functions.holdout:
                 roles.append(replace(functions, objective=functions.holdout, gate=None))
-            return tuple(map(cloudpickle.dumps, roles))
+            return tuple(map(dumps, roles))
         except Exception as error:
             raise InvalidInput(
                 f"With `editable`, `n_jobs` or a time limit the objective runs in a process of its "
-                f"own, and something that it uses cannot be sent there: {error}. Create that "
-                "object inside the objective."
+                f"own, and something that it uses cannot be sent there: {str(error).rstrip('.')}. "
+                "Create that object inside the objective."
             ) from error
         finally:
             for module in modules:

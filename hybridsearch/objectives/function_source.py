@@ -11,6 +11,7 @@ from typing import Any
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.function_worker import Functions
+from hybridsearch.objectives.introspection import closure_of
 
 
 def gather(objective: Any, editable: Any, gate: Any, holdout: Any) -> Functions:
@@ -23,6 +24,12 @@ def gather(objective: Any, editable: Any, gate: Any, holdout: Any) -> Functions:
         function = inspect.unwrap(getattr(given, "__func__", given))
         if not isinstance(function, FunctionType) or not function.__name__.isidentifier():
             raise InvalidInput(f"`editable` takes functions written with `def`, not {given!r}.")
+        wraps = any(isinstance(value, FunctionType) for value in closure_of(function).values())
+        if wraps and function.__code__.co_flags & inspect.CO_VARARGS:
+            raise InvalidInput(
+                f"{function.__qualname__} is a decorator's wrapper. Give it `functools.wraps`, so "
+                "that the function inside can be found."
+            )
         if given in (objective, gate, holdout):
             raise InvalidInput(
                 f"{function.__name__} does the scoring, so it cannot be editable. Move what may "
@@ -38,7 +45,8 @@ def source_of(function: FunctionType) -> str:
         lines, _ = inspect.getsourcelines(function)
     except OSError:
         raise InvalidInput(
-            f"The source of {function.__name__} cannot be read. Define it in a file or a notebook."
+            f"The source of {function.__name__} cannot be read. Define it in a file, or in a "
+            "notebook cell without a magic such as %%time."
         ) from None
     # Decorators have been applied already, and go on wrapping the edited function.
     first = next(i for i, line in enumerate(lines) if line.lstrip().startswith("def "))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import inspect
 import linecache
@@ -21,8 +22,8 @@ from typing import Any
 import msgspec
 
 from hybridsearch.errors import InvalidInput
+from hybridsearch.objectives.introspection import closure_of
 from hybridsearch.objectives.protocol import Result
-from hybridsearch.objectives.reach import closure_of
 from hybridsearch.objectives.tampering import EDIT_MODULE, Audit
 from hybridsearch.repo import Files
 from hybridsearch.trial import Judge, Proposal, Trial, as_json, as_number
@@ -165,13 +166,31 @@ def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: 
     module = sys.modules.setdefault(EDIT_MODULE, ModuleType(EDIT_MODULE))
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     # This inherits `annotations` from __future__: they may name what never reached this process.
-    exec(compile(source, file, "exec"), scope)
+    exec(compile(_with_class(ast.parse(source, file), name), file, "exec"), scope)
     vars(module).update(scope)  # `multiprocessing` finds an edit's helpers there.
     _redirect(function, scope[name])
     # Other modules import the function from its file, not from the pickle.
     if function.__qualname__ == name and function.__module__ in call.shared:
         twin = getattr(importlib.import_module(function.__module__), name)
         _redirect(twin, scope[name])
+
+
+def _with_class(module: ast.Module, name: str) -> ast.Module:
+    """A method's edit stands outside its class, where `super()` needs its arguments."""
+    for method in module.body:
+        if isinstance(method, ast.FunctionDef) and method.name == name and method.args.args:
+            inner = (node for node in ast.walk(method) if isinstance(node, ast.ClassDef))
+            elsewhere = {node for definition in inner for node in ast.walk(definition)}
+            for call in set(ast.walk(method)) - elsewhere:
+                if (
+                    isinstance(call, ast.Call)
+                    and getattr(call.func, "id", "") == "super"
+                    and not call.args
+                ):
+                    call.args = [
+                        ast.Name(n, ast.Load()) for n in ("__class__", method.args.args[0].arg)
+                    ]
+    return ast.fix_missing_locations(module)
 
 
 def _redirect(function: FunctionType, edited: Callable[..., Any]) -> None:

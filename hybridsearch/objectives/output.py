@@ -15,6 +15,7 @@ LOG_HEAD, LOG_TAIL = 262_144, 786_432
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_LOST = re.compile(r"[-+]?(nan|inf(inity)?)\b", re.IGNORECASE)
 _STEP = re.compile(r"\d{1,15}", re.ASCII)
 # One pass in C picks out the few lines that can matter.
 _CANDIDATE = re.compile(rb"^[^\n]*?(?:METRIC|:)[^\n]*", re.MULTILINE)
@@ -74,7 +75,9 @@ class Metrics:
             return zip(parts[::2], parts[1::2], strict=True)
         if match := self._chosen_pair.fullmatch(line):
             # A sentence that merely starts with the name is other output.
-            is_value = len(match[2].split()) == 1 or _NUMBER.match(match[2])
+            is_value = (
+                len(match[2].split()) == 1 or _NUMBER.match(match[2]) or _LOST.match(match[2])
+            )
         else:
             is_value = (match := _PAIR.fullmatch(line)) and _NUMBER.fullmatch(match[2])
         return [(match[1], match[2])] if match and is_value else []

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
+import glob
 import hashlib
 import importlib.util
 import logging
@@ -12,16 +12,21 @@ import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from hybridsearch.objectives.introspection import attributes_of, closure_of, instructions
 from hybridsearch.objectives.project_terms import digest, path_digest
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep)
 _MAX_DEPTH = 40
 _ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+_LISTINGS = frozenset({"glob", "iglob", "rglob", "listdir", "scandir", "walk", "iterdir"})
+#: Data is split into a term for each entry, attribute or column: up to so many, and so deep.
+_MAX_PARTS, _MAX_SPLITS = 500, 2
 
 
 def is_own(module_name: str | None) -> bool:
@@ -43,31 +48,6 @@ def version_terms(module_name: str) -> dict[str, str]:
     return {f"package {package}": "".join(version)} if known else {}  # type: ignore[arg-type]
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
-def _instructions(code: CodeType) -> list[tuple[str, Any]]:
-    """What a function does, free of its comments, layout, docstring and line numbers."""
-    return [
-        (step.opname, "" if step.opcode in dis.hasjrel else step.argval)
-        for inner in _codes(code)
-        for step in dis.get_instructions(inner)
-        if step.opname not in ("NOP", "EXTENDED_ARG") and not isinstance(step.argval, CodeType)
-    ]
-
-
-def closure_of(function: FunctionType) -> dict[str, Any]:
-    found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # Not assigned yet.
-            found[name] = cell.cell_contents
-    return found
-
-
 class Reach:
     """Terms for the contract: one for each of the user's functions, and each thing they name."""
 
@@ -82,6 +62,9 @@ class Reach:
         self._editable = set(editable)
         self._visited: set[object] = set()
         self._open: set[int] = set()
+        #: The attributes that the code reads, and each piece of data with the attribute that it is.
+        self._words: set[str] = set()
+        self._named: list[tuple[str, Any]] = []
         for role, function in roles.items():
             if isinstance(function, FunctionType):
                 self._function(function, f"code of the {role}")
@@ -89,6 +72,11 @@ class Reach:
                 self._object(role, function)
         for function in sorted(self._editable, key=lambda function: function.__name__):
             self._function(function)
+        # Settings that the code never reads may name files of the caller's, such as its results.
+        for word, value in self._named:
+            few = isinstance(value, list | tuple) and len(value) <= _MAX_PARTS
+            for item in (value if few else [value]) if not word or word in self._words else ():
+                self._file(item)
 
     def _object(self, role: str, thing: object) -> None:
         """Each attribute is a term, so that one which counts calls does not release the data."""
@@ -98,7 +86,10 @@ class Reach:
         else:
             owner = thing.__self__ if isinstance(thing, MethodType) else thing
             kind = thing.__func__ if isinstance(thing, MethodType) else None
-            parts = {"class": (type(owner), kind), **getattr(owner, "__dict__", {})}
+            parts = {
+                "class": (type(owner), kind),
+                **(attributes_of(owner) or getattr(owner, "__dict__", {})),
+            }
         for name, value in parts.items():
             self._data(f"{role}.{name}", value)
 
@@ -107,7 +98,7 @@ class Reach:
             return
         self._visited.add(function)
         self._module(function.__module__)
-        steps = _instructions(function.__code__)
+        steps = instructions(function.__code__)
         if function not in self._editable:
             code = self._digest([steps, function.__defaults__, function.__kwdefaults__])
             self._add(term or f"code of {function.__qualname__}", code)
@@ -115,6 +106,7 @@ class Reach:
         scope = function.__globals__
         reached = {name: scope[name] for name in sorted(named) if name in scope}
         attributes = {name for opname, name in steps if opname in _ATTRIBUTE}
+        self._words |= attributes
         reached |= closure_of(function)
         for name in {name for opname, name in steps if opname == "IMPORT_NAME"}:
             reached |= self._import(name, scope.get("__package__"))
@@ -124,11 +116,25 @@ class Reach:
                 for attribute in sorted(attributes & vars(value).keys()):
                     self._data(f"{name}.{attribute}", vars(value)[attribute])
         constants = [value for opname, value in steps if opname == "LOAD_CONST"]
-        texts = [v for v in (*constants, *reached.values()) if isinstance(v, str | Path) and v]
+        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        self._paths(
+            [*constants, *defaults, *reached.values()], lists=bool(_LISTINGS & (named | attributes))
+        )
+
+    def _paths(self, values: list[object], *, lists: bool) -> None:
+        """The files that a function's values name, and the folders too if it `lists` any."""
+        texts = [v for v in values if isinstance(v, str | Path) and v]
         # `os.path` never raises on text that is no path.
-        for folder in ["", *filter(os.path.isdir, texts)]:
+        folders = list(filter(os.path.isdir, texts))
+        for folder in ["", *folders]:
             for text in texts:
-                self._file(Path(folder, str(text).lstrip("/") if folder else text))
+                path = Path(folder, str(text).lstrip("/") if folder else text)
+                self._file(path)
+                for match in glob.iglob(str(path)) if lists and "*." in str(text) else ():  # noqa: PTH207
+                    self._file(match)
+        for folder in folders if lists else ():
+            if not Path.cwd().is_relative_to(Path(folder).resolve()):
+                self.terms[f"data in the folder {folder}"] = path_digest(Path(folder))
 
     def _import(self, name: str, package: str | None) -> dict[str, ModuleType]:
         """The user's module behind an import inside a function. Libraries are left unloaded."""
@@ -148,15 +154,29 @@ class Reach:
         known = self.terms.get(term, value)
         self.terms[term] = value if known == value else digest((known + value).encode())
 
-    def _data(self, name: str, value: object) -> None:
-        if type(value) is dict and 0 < len(value) <= 100 and "[" not in name:
-            # One entry that counts calls must not release the others from the contract.
-            self._add(f"data {name}", self._digest(list(value)))
-            for key, item in value.items():
-                self._data(f"{name}[{key!a:.50}]", item)
-            return
-        self._add(f"data {name}", self._digest(value))
-        self._file(value)
+    def _data(
+        self, name: str, value: object, splits: int = _MAX_SPLITS, *, attribute: bool = False
+    ) -> None:
+        """One part that the objective changes must not release the others from the contract."""
+        whole, parts = self._split(value) if splits else (value, {})
+        if not 0 < len(parts) <= _MAX_PARTS:
+            whole, parts = value, {}
+        self._add(f"data {name}", self._digest(whole))
+        for label, part in parts.items():
+            self._data(name + label, part, splits - 1, attribute=label[0] == ".")
+        self._named.append((name.rpartition(".")[2] if attribute else "", value))
+
+    def _split(self, value: Any) -> tuple[object, dict[str, object]]:
+        """What is left of a value without its parts, and those by their labels."""
+        kind = type(value)
+        if kind is dict or (kind.__module__.startswith("pandas") and hasattr(value, "columns")):
+            items = dict(islice(value.items(), _MAX_PARTS + 1))
+            labelled = {f"[{key!a:.50}]": item for key, item in items.items()}
+            # Two parts with one label would leave one out.
+            return list(items), labelled if len(labelled) == len(value.keys()) else {}
+        if is_own(kind.__module__) or kind.__module__ in ("argparse", "types"):
+            return kind, {f".{key}": item for key, item in (attributes_of(value) or {}).items()}
+        return value, {}
 
     def _file(self, value: object) -> None:
         """A constant that is the path of a file most likely names data."""
@@ -251,5 +271,5 @@ class Reach:
             member = getattr(member, "__func__", None) or getattr(member, "fget", member)
             if isinstance(member, FunctionType):
                 self._definition(member)
-            elif not name.startswith("_"):
+            elif not (name.endswith("_") or name.startswith("_abc")):
                 self._data(f"{value.__qualname__}.{name}", member)

@@ -24,8 +24,15 @@ class _ScorersReach(Reach):
         if (function.__module__, function.__qualname__) not in names:
             super()._function(function, term)
 
-    def _file(self, value: object) -> None:
+    def _split(self, value: Any) -> tuple[object, dict[str, object]]:
+        """A field that the scorer sets may first change on an edit's trial, and be blamed on it."""
+        return super()._split(value) if type(value) is dict else (value, {})
+
+    def _paths(self, values: list[object], *, lists: bool) -> None:
         """Files are not the concern of this process."""
+
+    def _file(self, value: object) -> None:
+        """Nor are those that its data names."""
 
 
 class Audit:

@@ -49,8 +49,9 @@ class Auto:
             settings = {"n_trials": MOST_TRIALS, "callbacks": [after_trial], "progress": False}
             study.optimize(objective, **settings)
             if self.past_plateau and not run.finished:
-                run.curve.stopped_after = len(run.curve.spent)
+                stopped = len(run.curve.spent)
                 study.optimize(objective, patience=None, **settings)
+                run.curve.stopped_after = stopped
 
 
 AUTO = Auto()

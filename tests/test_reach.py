@@ -1,0 +1,123 @@
+"""What a callable's contract covers, and what has to travel to a trial's process."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import hybridsearch as hs
+from tests.kit import edit
+
+HEAD = "import argparse, dataclasses, functools, glob, os\nimport pandas as pd\n"
+X = "t.suggest_float('x', 0, 1)"
+
+
+def define(source):
+    scope = {"__name__": "__main__"}
+    exec(HEAD + source.replace("$X", X), scope)
+    return scope["f"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "c = argparse.Namespace(x=0, y=1)\ndef f(t):\n c.x = $X\n return c.x + c.y",
+        "d = pd.DataFrame({'y': [1]})\ndef f(t):\n d['p'] = $X\n return (d.p + d.y).sum()",
+        "class T:\n def run(s, x):\n  s.x = x\n  return s.y\nr = T()\n"
+        "r.y = 1\nf = lambda t: r.run($X)",
+        "@dataclasses.dataclass(slots=True)\nclass F:\n y: int\n"
+        " def __call__(s, t): return $X\nf = F(y=1)",
+        "class F:\n _y = 1\n def __call__(s, t): return $X + s._y\nf = F()",
+    ],
+)
+def test_what_an_objective_leaves_alone_stays_in_the_contract(open_study, source):
+    study, objective = open_study(), define(source)
+    for again in (objective, objective, define(source)):
+        study.optimize(again, 4)
+    head, _, tail = source.replace("[1]", "[7]").replace("y=1", "y=7").partition("y = 1")
+    with pytest.raises(hs.ContractChanged):
+        study.optimize(define(head + "y = 7" * bool(tail) + tail), 1)
+
+
+@pytest.mark.parametrize(
+    ("head", "path"),
+    [
+        ("c = argparse.Namespace(path='data/y.txt')\ndef f(t):", "c.path"),
+        ("def f(t, path='data/y.txt'):", "path"),
+        ("FILES = ['data/y.txt']\ndef f(t):", "FILES[0]"),
+        ("def f(t):", "glob.glob('data/*.txt')[0]"),
+        ("def f(t):", "os.path.join('data', os.listdir('data')[0])"),
+    ],
+)
+def test_data_files_are_found(open_study, tmp_path, head, path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/y.txt").write_text("1")
+    study, objective = open_study(), define(f"{head} return $X + os.path.getsize({path})")
+    study.optimize(objective, 3)
+    study.optimize(objective, 1)
+    (tmp_path / "data/y.txt").write_text("100")
+    with pytest.raises(hs.ContractChanged, match="data"):
+        study.optimize(objective, 1)
+
+
+def test_a_file_that_only_the_caller_uses_is_no_data(open_study, tmp_path):
+    study = open_study()
+    for text in "12":
+        (tmp_path / "out.txt").write_text(text)
+        study.optimize(
+            define("c = argparse.Namespace(out='out.txt', y=1)\nf = lambda t: $X + c.y"), 3
+        )
+    assert len(study.trials) == 6
+
+
+def test_a_statement_that_leaves_its_block_changes_the_contract(open_study):
+    source = "def f(t):\n x = $X\n if x > 0.9:\n  x += 1\n  x *= 100\n return x"
+    study = open_study()
+    study.optimize(define(source), 3)
+    with pytest.raises(hs.ContractChanged, match="code of the objective"):
+        study.optimize(define(source.replace("  x *=", " x *=")), 1)
+
+
+def test_a_cached_helper_reaches_other_processes(tmp_path):
+    script = f"""
+        import functools, hybridsearch as hs
+        @functools.cache
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        study = hs.Study()
+        study.optimize(lambda t: fib(30) + 0 * {X}, 3, n_jobs=2, progress=False)
+        print(study.best_value)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "832040.0\n"
+
+
+class Base:
+    def loss(self):
+        return 10
+
+
+class Model(Base):
+    def loss(self):
+        return super().loss() + 1
+
+
+def test_an_edited_method_can_call_super(open_study, server):
+    study = open_study(llm=server.model(edit("+ 1", "- 1", "loss.py")))
+    study.optimize(lambda _: Model().loss(), 4, editable=[Model.loss])
+    assert study.best_value == 9
+
+
+def test_a_decorator_that_hides_its_function_is_refused(open_study):
+    def timed(function):
+        def wrapper(*arguments):
+            return function(*arguments)
+
+        return wrapper
+
+    @timed
+    def model():
+        return 1
+
+    with pytest.raises(hs.InvalidInput, match=r"functools\.wraps"):
+        open_study().optimize(lambda _: model(), 3, editable=[model])
