@@ -31,7 +31,7 @@ from hybridsearch.objectives.hardware import hardware
 from hybridsearch.objectives.protocol import Launcher, Objective, Task
 from hybridsearch.objectives.script import PathLike, Paths, Script, listed, positive
 from hybridsearch.objectives.script_objective import ScriptObjective
-from hybridsearch.opening import open_line
+from hybridsearch.opening import carry_over, open_line
 from hybridsearch.policy.decisions import Rules
 from hybridsearch.policy.plateau import Patience
 from hybridsearch.records import TrialRecord
@@ -195,6 +195,7 @@ class Call:
                 journal, objective, repo, terms=terms, direction=study.direction,
                 new_line=self.new_line,
             )  # fmt: skip
+            carry_over(journal, search)
             if cluster:
                 cluster.start(journal.state.line.contract, confining=confining)
             on_error.pop_all()

@@ -28,12 +28,13 @@ def differences(old: Mapping[str, str], new: Mapping[str, str], released: Set[st
     return found
 
 
-def explain(found: list[str]) -> str:
+def explain(found: list[str], *, edited: bool) -> str:
     more = f"; and {len(found) - 8} more" if len(found) > 8 else ""
     written = any(phrase.startswith("file ") and phrase.endswith(" is new") for phrase in found)
     hint = "Name a file that the script writes in `outputs`. " * written
+    edits = " It starts from your code, so first apply the edits that you want to keep." * edited
     return (
         f"The run contract has changed: {'; '.join(found[:8])}{more}. New runs would not be "
         f"comparable with the recorded ones. {hint}Undo the change, or pass new_line=True "
-        "(--new-line) to start a new line in this study."
+        f"(--new-line) to start a new line in this study.{edits}"
     )

@@ -10,8 +10,9 @@ from hybridsearch.space import Params, Space
 
 FORMAT = 1
 
-#: Proposers other than an optimiser. A "control" runs an edit's parameters on the old code.
-NOT_THE_OPTIMIZER = ("user", "llm", "control", "import")
+#: Proposers other than an optimiser. A "control" runs an edit's parameters on the old code,
+#: and "earlier" is the best point of an earlier line.
+NOT_THE_OPTIMIZER = ("user", "llm", "control", "import", "earlier")
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
 Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "drift", "sabotage", "holdout"]
@@ -151,6 +152,12 @@ class Enqueued(_Event, frozen=True):
     attrs: dict[str, Any] = {}
 
 
+class CarriedOver(_Event, frozen=True):
+    """The best parameters of an earlier line, which this one is to try."""
+
+    params: Params
+
+
 class Imported(_Event, frozen=True):
     """Another tool's run. It guides the optimiser, and is no measurement."""
 
@@ -273,6 +280,7 @@ Event: TypeAlias = (
     | Declined
     | Noted
     | Enqueued
+    | CarriedOver
     | Imported
     | Steered
     | Widened

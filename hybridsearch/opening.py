@@ -10,6 +10,8 @@ from hybridsearch.errors import ContractChanged
 from hybridsearch.journal import Journal
 from hybridsearch.objectives.protocol import Objective
 from hybridsearch.repo import Repo, git_python
+from hybridsearch.search import Search
+from hybridsearch.space import complete
 
 
 def open_for_asking(journal: Journal, direction: ev.Direction) -> None:
@@ -45,7 +47,8 @@ def open_line(
         released = line.released.union(objective.own_changes() if old != new else ())
         found = contract.differences(old, new, released)
         if found and line.wins:
-            raise ContractChanged(contract.explain(found))
+            edited = any(node.author == "llm" for node in line.best.node.lineage)
+            raise ContractChanged(contract.explain(found, edited=edited))
         # Until something is measured there is nothing to protect, and a fix needs no consent.
         if found or (not line.wins and (line.finished or not hand_edits.known(line, objective))):
             line = None
@@ -54,6 +57,20 @@ def open_line(
     elif not hand_edits.known(line, objective):
         hand_edits.add(journal, objective, repo())
     objective.prepare(journal.state.line.nodes[0].commit)
+
+
+def carry_over(journal: Journal, search: Search) -> None:
+    """A new line tries what tuning found on the one before, right after its own baseline."""
+    state = journal.state
+    line, root = state.line, state.line.nodes[0]
+    aim = line.metric, line.direction
+    tuned = [old for old in state.lines[:-1] if old.wins[1:] and (old.metric, old.direction) == aim]
+    if line.wins or line.carried or not tuned:
+        return
+    best = tuned[-1].best.params
+    params = complete(root.space, best) if root.space else best
+    if params != complete(root.space, {}) and search.allows(root, params):
+        journal.record(ev.CarriedOver(params))
 
 
 def _open(

@@ -306,6 +306,8 @@ class Line:
     interrupted: list[TrialRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sabotaged: list[TrialRecord] = field(default_factory=list)
+    #: An earlier line's best parameters, until they have run here.
+    carried: Params | None = None
     steer: Steered | None = None
     steered_at: int = 0
     finished: int = 0

@@ -78,6 +78,8 @@ class State:
                     self.line.notes.append(event.text)
             case ev.Enqueued():
                 self.queue.append(event)
+            case ev.CarriedOver():
+                self.line.carried = event.params
             case ev.Imported():
                 self._import(event)
             case ev.Steered():
@@ -163,6 +165,8 @@ class State:
                 entry = self.queue.pop(0)
                 trial.user_attrs = dict(entry.attrs)
                 trial.insisted = tuple(entry.params) if entry.proposer == "user" else ()
+            elif event.proposer == "earlier":
+                line.carried = None
             tally.begin(node, trial)
 
     def _end(self, event: ev.TrialEnded) -> None:

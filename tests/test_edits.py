@@ -9,6 +9,7 @@ import sysconfig
 
 import pytest
 
+import hybridsearch as hs
 from hybridsearch import events, loop
 from hybridsearch.journal import Journal
 from tests.kit import GOOD, MODEL, PYTHON, RETURN, SCORER, edit
@@ -42,6 +43,14 @@ def test_an_answered_node_is_frozen(open_study, project, server):
     with journal.writing(), pytest.raises(ValueError, match="node 1 is frozen"):
         journal.record(events.NodeRepaired(1, study.nodes[0].code))
     assert "+ 5" in open_study().nodes[1].diff
+
+
+def test_a_change_of_contract_says_how_to_keep_the_edits(open_study, project, server):
+    study = open_study(llm=server.model(GOOD))
+    study.optimize(project.script(), 12)
+    project.write({"data.csv": "1"})
+    with pytest.raises(hs.ContractChanged, match="first apply the edits"):
+        study.optimize(project.script(), 3)
 
 
 def test_a_broken_edit_is_repaired_from_its_traceback(open_study, project, server):

@@ -275,6 +275,15 @@ def test_a_change_of_contract_is_named(open_study, project, files, options, mess
     assert [t.purpose for t in study.trials] == ["baseline", "baseline", "search"] * 2
 
 
+def test_a_new_line_cuts_the_earlier_best_to_its_ranges(open_study, project):
+    study = open_study()
+    study.optimize(project.script(), 12)
+    assert study.best_params["X"] < 3
+    project.write({"model.py": MODEL.replace("-5..5", "3..5"), "data.csv": "1"})
+    study.optimize(project.script(), 3, new_line=True)
+    assert [trial.params["X"] for trial in study.trials[12:]] == [4, 4, 3]
+
+
 def test_drivers_docs_and_notebooks_are_no_change_of_contract(open_study, project):
     study = open_study()
     study.optimize(project.script(), 3)

@@ -263,6 +263,32 @@ def test_a_new_line_is_ranked_alone(open_study):
     assert len(study.trials) == 10
 
 
+def widened(trial, top):
+    return sum((trial.suggest_float(name, 0, top, default=0) - 0.9) ** 2 for name in "abc")
+
+
+def test_a_new_line_tries_the_earlier_best_after_its_own_baseline(open_study):
+    study = open_study()
+    study.optimize(functools.partial(widened, top=1), 20)
+    found = study.best_params
+    study.optimize(functools.partial(widened, top=50), 0, new_line=True)
+    open_study().optimize(functools.partial(widened, top=50), 6)
+    assert study.trials[20].params == dict.fromkeys("abc", 0)
+    assert [t.number for t in study.trials if t.proposer == "earlier"] == [22]
+    assert study.best_params == found
+
+
+@pytest.mark.parametrize(
+    ("settings", "options"),
+    [({"direction": "maximize"}, {}), ({}, {"feasible": lambda params: params["a"] < 0.1})],
+)
+def test_an_earlier_best_that_cannot_help_costs_no_run(open_study, settings, options):
+    open_study().optimize(functools.partial(widened, top=1), 20)
+    study = open_study(**settings)
+    study.optimize(functools.partial(widened, top=2), 6, new_line=True, **options)
+    assert "earlier" not in {trial.proposer for trial in study.trials}
+
+
 def test_code_is_in_the_contract_and_comments_are_not(open_study, tmp_path):
     def define(helper, comment=""):
         scope = {"__name__": "__main__"}

@@ -105,10 +105,12 @@ def _wishes(state: State, rules: Rules, thinking: bool) -> Iterator[Decision]:
         yield from racing.race(state, rules, complete=overdue or not (bush or thinking))
         if bush:
             yield Consult(bush)
-        elif not (thinking or line.open or line.best.node.contest or state.queue):
+        elif not (thinking or line.open or line.best.node.contest or state.queue or line.carried):
             yield from _plan(state, rules)
     if state.queue:
         yield next_trial(state)
+    if line.carried:
+        yield Run(line.best.node, "search", line.best.params | line.carried, "earlier")
     if tunable(line.best.node.space):
         yield Run(line.best.node, "search")
 

@@ -61,11 +61,12 @@ class _Ledger:
             for node in self.lineage[1:]
         }
         self._enqueued = Share("enqueued", "Points that you gave")
+        self._earlier = Share("enqueued", "The best point of an earlier line")
         self._lost = Share("lost", "Ideas that were not kept")
         self._checks = Share("checks", "The baseline and checks")
         self.all = [
-            self._tuning, self._steering, *self._edits.values(), self._enqueued, self._lost,
-            self._checks,
+            self._tuning, self._steering, *self._edits.values(), self._enqueued, self._earlier,
+            self._lost, self._checks,
         ]  # fmt: skip
         # An edit that won on its second try also cost its first.
         for node in reversed(line.nodes):
@@ -82,7 +83,8 @@ class _Ledger:
     def of_proposer(self, trial: TrialRecord) -> Share:
         if trial.proposer == "llm" or trial.steered:
             return self._steering
-        return self._enqueued if trial.proposer in ("user", "import") else self._tuning
+        given = {"user": self._enqueued, "import": self._enqueued, "earlier": self._earlier}
+        return given.get(trial.proposer, self._tuning)
 
     def of_trial(self, trial: TrialRecord) -> Share:
         """A repeat is charged to whatever found the point, and a retune to its edit."""
