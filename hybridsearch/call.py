@@ -28,6 +28,7 @@ from hybridsearch.objectives import confinement, scratch
 from hybridsearch.objectives.function_objective import FunctionObjective
 from hybridsearch.objectives.function_source import gather
 from hybridsearch.objectives.hardware import hardware
+from hybridsearch.objectives.project_terms import made_in
 from hybridsearch.objectives.protocol import Launcher, Objective, Task
 from hybridsearch.objectives.script import PathLike, Paths, Script, listed, positive
 from hybridsearch.objectives.script_objective import ScriptObjective
@@ -39,6 +40,7 @@ from hybridsearch.repo import Repo
 from hybridsearch.report.progress import Progress
 from hybridsearch.search import Search
 from hybridsearch.space import tunable
+from hybridsearch.state import State
 
 if TYPE_CHECKING:
     from hybridsearch.objectives.cluster import Cluster
@@ -135,6 +137,7 @@ class Call:
         repo: Callable[[], Repo],
         instructions: Instructions,
         launcher: Launcher | None,
+        state: State,
     ) -> Objective:
         if isinstance(self.objective, Task):
             return self.objective.open(repo())
@@ -153,7 +156,10 @@ class Call:
                 raise InvalidInput(
                     f"For a script, pass `{name.removeprefix('trial_')}` to hs.Script instead."
                 )
-        return ScriptObjective(self.objective, study.path, repo(), instructions.paths, launcher)
+        made = made_in(state.line.contract if state.measured and not self.new_line else ())
+        return ScriptObjective(
+            self.objective, study.path, repo(), instructions.paths, made, launcher
+        )
 
     def loop(
         self,
@@ -173,7 +179,7 @@ class Call:
             if cluster := self._cluster(study):
                 on_error.callback(cluster.close)
             launcher = cluster.launch if cluster else None
-            objective = self._objective(study, repo, instructions, launcher)
+            objective = self._objective(study, repo, instructions, launcher, journal.state)
             on_error.callback(objective.close)
             can_edit = bool(study.llm and objective.editable)
             self._check_task(study, objective, can_edit=can_edit)

@@ -20,7 +20,8 @@ Outcome: TypeAlias = Literal[
     "measured", "infeasible", "rejected", "broken", "pruned", "interrupted"
 ]
 #: How a discarded edit did against its parent. One that was ahead lost to a better point.
-Standing: TypeAlias = Literal["level", "tied", "behind", "ahead"]
+#: A user's change is "undone" when they take it back before its verdict.
+Standing: TypeAlias = Literal["level", "tied", "behind", "ahead", "undone"]
 StopReason: TypeAlias = Literal[
     "trials", "timeout", "target", "cost", "plateau", "regressions", "failures", "invalid",
     "review", "user",

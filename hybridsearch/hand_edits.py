@@ -8,6 +8,7 @@ from hybridsearch.advisor import retry
 from hybridsearch.advisor.edits import Unusable
 from hybridsearch.errors import InvalidInput
 from hybridsearch.journal import Journal
+from hybridsearch.merging import typing
 from hybridsearch.objectives.protocol import Objective
 from hybridsearch.records import Line, Node, Point
 from hybridsearch.repo import Files, Repo
@@ -16,7 +17,7 @@ from hybridsearch.space import Params, complete
 
 def as_written(nodes: list[Node]) -> Node:
     """The last of the user's versions among these nodes, before any edit was merged into it."""
-    last = next(node for node in reversed(nodes) if node.author == "user")
+    last = next(n for n in reversed(nodes) if n.author == "user" and n.result != "undone")
     return last.sources[0] if last.sources else last
 
 
@@ -27,7 +28,7 @@ def _own(line: Line) -> list[Node]:
 
 def _applicable(line: Line) -> list[Point]:
     """The wins that `apply` may have written. An earlier one undoes a change of the user's."""
-    since = max(node.number for node in line.best.node.lineage if node.author == "user")
+    since = line.best.node.users_own.number
     points = [*line.withdrawn, *(point for _, point in line.wins)]
     return [point for point in points if point.node.number >= since]
 
@@ -36,26 +37,41 @@ def known(line: Line, objective: Objective) -> bool:
     """Whether the user's files are as the line last saw them, or hold an applied win."""
     if not objective.files and not objective.root:
         return True
+    if _is_one_of(objective, _own(line) if line.wins else line.nodes[:1]):
+        return True
     fingerprint = versions.fingerprint(objective, objective.files)
-    values = complete(objective.space(objective.files), {})
-    own, wins = (_own(line), _applicable(line)) if line.wins else (line.nodes[:1], [])
     return any(
-        node.code.fingerprint == fingerprint and complete(node.code.space, {}) == values
-        for node in own
-    ) or any(
-        point.node.code.fingerprint == fingerprint and not _chosen(values, point.node, point.params)
-        for point in wins
+        point.node.code.fingerprint == fingerprint
+        and not _chosen(objective, point.node, point.params)
+        for point in (_applicable(line)[::-1] if line.wins else ())
     )
 
 
-def _chosen(values: Params, node: Node, applied: Params) -> Params:
+def _is_one_of(objective: Objective, nodes: list[Node]) -> bool:
+    files = objective.files
+    version = versions.fingerprint(objective, files), complete(objective.space(files), {})
+    return any((node.code.fingerprint, complete(node.code.space, {})) == version for node in nodes)
+
+
+def _chosen(objective: Objective, node: Node, applied: Params) -> Params:
     """The values that the user has set. `apply` cannot write a placeholder's, which stays put."""
-    space = node.code.space
+    space, before = objective.space(objective.files), node.code.space
+    written = objective.space(objective.with_values(objective.files, complete(space, applied)))
     return {
         name: value
-        for name, value in values.items()
-        if name in space and value not in (space[name].start, applied.get(name))
+        for name, value in complete(space, {}).items()
+        if name in before and (name not in applied or value != applied[name])
+        if value != before[name].start or value != written[name].start
     }
+
+
+def close_undone(journal: Journal, objective: Objective) -> None:
+    """A change that the user took back before its verdict must not win."""
+    line = journal.state.line
+    waiting = [node for node in line.open if node.author == "user"]
+    if waiting and not _is_one_of(objective, [as_written(waiting)]):
+        for node in waiting:
+            journal.record(ev.NodeClosed(node.number, "Taken back by the user.", "undone"))
 
 
 def add(journal: Journal, objective: Objective, repo: Repo) -> None:
@@ -65,7 +81,7 @@ def add(journal: Journal, objective: Objective, repo: Repo) -> None:
     for node in list(line.open):
         journal.record(ev.NodeClosed(node.number, "Overtaken by a change of the user's."))
     changed, applied, before = _changed_version(line, repo, files)
-    start = _chosen(complete(objective.space(files), {}), changed, applied)
+    start = _chosen(objective, changed, applied)
     what = "a range" if before == files else "the editable code"
 
     def version(number: int, parent: Node, after: Files, hypothesis: str) -> ev.NodeAdded:
@@ -126,7 +142,7 @@ def _changed_version(line: Line, repo: Repo, files: Files) -> tuple[Node, Params
     candidates += [(p.node, p.params, versions.files_of(repo, p)) for p in _applicable(line)[::-1]]
 
     def distance(other: Files) -> int:
-        lines = versions.diff(other, files).splitlines()
-        return sum(len(text) for text in lines if text.startswith(("+", "-")))
+        paths = other.keys() | files.keys()
+        return sum(typing(other.get(path, ""), files.get(path, "")) for path in paths)
 
     return min(candidates, key=lambda version: distance(version[2]))

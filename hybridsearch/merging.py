@@ -26,8 +26,10 @@ def merge(base: str, mine: str, theirs: str) -> str | None:
     ours, others = (list(_changes(base, side)) for side in (mine, theirs))
     added = {start: text for start, end, text in ours if start == end}
     for start, end, text in others:
-        if start == end and added.get(start, text) != text and _overlap(added[start], text):
-            return None
+        if start == end and added.get(start, text) != text:
+            starts_a_line = start == 0 or base[start - 1] == "\n"
+            if not (starts_a_line and _stack(added[start], text)):
+                return None
     # A set, since both may have made the same change. At one place, `mine` comes first.
     changes = dict.fromkeys([*ours, *others])
     pieces, position = [], 0
@@ -39,10 +41,15 @@ def merge(base: str, mine: str, theirs: str) -> str | None:
     return "".join(pieces) + base[position:]
 
 
-def _overlap(one: str, other: str) -> bool:
-    """Whether two insertions have a statement or a definition in common, which would be doubled."""
+def _stack(one: str, other: str) -> bool:
+    """Whether two insertions are whole lines, and would double no statement or definition."""
     first, second = (set(_STATEMENT.findall(dedent(text))) for text in (one, other))
-    return not first.isdisjoint(second)
+    return one[-1] == other[-1] == "\n" and first.isdisjoint(second)
+
+
+def typing(before: str, after: str) -> int:
+    """How much has to be typed to turn one text into the other. Deleting takes one stroke."""
+    return sum(len("".join(text.split())) or 1 for _, _, text in _changes(before, after))
 
 
 def _changes(base: str, other: str) -> Iterator[Change]:

@@ -56,6 +56,8 @@ def open_line(
         _open(journal, objective, terms, direction)
     elif not hand_edits.known(line, objective):
         hand_edits.add(journal, objective, repo())
+    else:
+        hand_edits.close_undone(journal, objective)
     objective.prepare(journal.state.line.nodes[0].commit)
 
 

@@ -244,6 +244,11 @@ class Node:
             nodes.append(parent)
         return nodes[::-1]
 
+    @property
+    def users_own(self) -> Node:
+        """The last version of the user's that it grew from."""
+        return next(node for node in reversed(self.lineage) if node.author == "user")
+
     def __repr__(self) -> str:
         return f"Node({self.number}, {self.hypothesis!r}, {self.state}, promoted={self.promoted})"
 

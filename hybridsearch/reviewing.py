@@ -7,7 +7,7 @@ from collections.abc import Callable
 from hybridsearch import events as ev
 from hybridsearch.errors import InvalidInput
 from hybridsearch.journal import Journal
-from hybridsearch.policy import conclusions, verdicts
+from hybridsearch.policy import conclusions, retries, verdicts
 from hybridsearch.records import Node
 from hybridsearch.repo import Repo
 from hybridsearch.state import State
@@ -18,7 +18,7 @@ def approve(journal: Journal, repo: Callable[[], Repo], number: int) -> None:
     state = journal.state
     node, best = _held(state, number), state.line.best
     journal.record(ev.Approved(number))
-    point = node.contest
+    point = None if retries.outdated(node) else node.contest
     if point and not state.running and verdicts.judge_edit(point, best, node.min_gain) == "win":
         journal.record(ev.Promoted(point.number, conclusions.comparison(point, best)))
         repo().point("heads/best", point.commit)

@@ -18,6 +18,14 @@ from hybridsearch.space import Params, Space, shape
 
 MAX_STORED_DIFF = 200_000
 
+#: Comments that a compiler, an interpreter or a scheduler obeys.
+_DIRECTIVE = re.compile(
+    r"(?:\A#!|^[ \t]*(?:#\s*(?:cython|distutils|pythran|frozen_string_literal|syntax)\b[ :=]"
+    r"|#SBATCH|#PBS|[!c*](?:\$|(?:dir|dec|gcc)\$)|//(?:go:|\s*\+build|\s*#|\s*\[\[)|#cgo\b"
+    r"|--!)).*|/\*[+!][^*]*|\{-#[^#]*",
+    re.MULTILINE | re.IGNORECASE,
+)
+
 
 def fingerprint(objective: Objective, files: Files) -> str:
     """Equal for versions that differ only in comments, spacing or tuned values."""
@@ -29,6 +37,11 @@ def fingerprint(objective: Objective, files: Files) -> str:
 
 def essence(path: str, text: str) -> object:
     """What is left of a file without its comments and spacing."""
+    code, directives = _code(path, text), _DIRECTIVE.findall(text)
+    return (code, [directive.split() for directive in directives]) if directives else code
+
+
+def _code(path: str, text: str) -> object:
     if path.endswith(".py"):
         try:
             tree = parse_python(path, text)

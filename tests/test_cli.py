@@ -178,6 +178,11 @@ def test_a_merge_doubles_no_code():
     assert merge(base, inserted("t -= 4\n"), inserted("t *= 2\n")) == inserted("t -= 4\nt *= 2\n")
 
 
+def test_two_additions_at_one_place_in_a_line_clash():
+    assert merge("return mse\n", "return mse + penalty\n", "return mse * 0.5\n") is None
+    assert merge("[1, x]\n", "[1, x, x * x]\n", "[1, x**3, x]\n") is None
+
+
 def test_words_merge_where_lines_would_not():
     base = "#define N 8 // tune: 1..9\r\nf(N); // Slow.\r\n"
     mine = base.replace("#define", "/* Mine. */\r\n#define").replace("Slow", "Mine")

@@ -213,6 +213,12 @@ def test_which_edits_patch_a_protected_module(code, name):
     assert patched(before, {"model.py": code}, ["pkg/data.py", "torch.txt"]) == name
 
 
+def test_an_editable_module_is_not_its_protected_namesake():
+    code = "import utils\nutils.RATE = 1"
+    assert not patched({}, {"model.py": code, "utils.py": ""}, ["tests/utils.py"])
+    assert patched({}, {"model.py": code, "model/utils.py": ""}, ["utils.py"])
+
+
 def test_v5_an_edit_that_patches_the_scorer_is_held(open_study, project, server):
     scorer = "import data, model\nprint('loss:', data.error(model.loss()))"
     project.write({"model.py": FIXED, "data.py": "error = abs", "score.py": scorer})

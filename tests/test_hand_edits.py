@@ -6,6 +6,7 @@ import pytest
 
 import hybridsearch as hs
 from hybridsearch import cli
+from hybridsearch.versions import essence
 from tests.kit import GOOD, MODEL, edit
 
 SCORER = "from model import *\nprint('loss:', loss() - A)"
@@ -133,3 +134,93 @@ def test_a_withdrawn_edit_can_be_taken_out_again(open_study, project, server, tm
     assert study.nodes[2].conclusion == "Its parent was withdrawn."
     assert cli.main(["apply", str(study.path)]) == 0
     assert "A = 0" in project.read("model.py")
+
+
+STEPS = "def loss():\n    y = 9\n    return y\n"
+
+
+@pytest.mark.parametrize("line", ["y -= 2.5", "y = abs(y - 6)"])
+def test_adjusting_an_applied_edit_does_not_double_it(open_study, project, server, line):
+    project.write({"model.py": STEPS})
+    study = open_study(llm=server.model(edit("    return y", "    y -= 2.0\n    return y")))
+    study.optimize(project.script(), 4)
+    assert cli.main(["apply", str(study.path)]) == 0
+    change(project, "y -= 2.0", line)
+    study.optimize(project.script(), 2)
+    assert study.best_files["model.py"] == project.read("model.py")
+
+
+def test_a_change_that_loses_with_the_edits_runs_as_written(open_study, project, server):
+    project.write({"model.py": f"A = 0\n\n\n{STEPS}".replace("return y", "return abs(y - A)")})
+    study = open_study(llm=server.model(edit("y = 9", "y = 3")))
+    study.optimize(project.script(), 4)
+    change(project, "A = 0", "A = 9")
+    study.optimize(project.script(), 3)
+    assert (study.best_value, study.best_files["model.py"]) == (0, project.read("model.py"))
+    assert "loses with the edits that had won" in study.summary()
+
+
+def test_a_change_that_is_taken_back_cannot_win(won, project):
+    for old, new, n_trials in [("A = 0", "A = 1", 0), ("A = 1", "A = 0", 4)]:
+        change(project, old, new)
+        won.optimize(project.script(), n_trials)
+    assert won.best_node.number == 1
+    assert "not kept" not in won.summary()
+    change(project, "A = 0", "A = 1")
+    won.optimize(project.script(), 2)
+    assert "A = 1" in won.best_files["model.py"]
+
+
+def test_setting_an_applied_value_back_is_a_change(open_study, project):
+    project.write({"model.py": f"Y = 0.5  # tune: 0..1\n{MODEL}"})
+    study = open_study()
+    study.optimize(project.script(), 10)
+    assert cli.main(["apply", str(study.path)]) == 0
+    project.write({"model.py": re.sub(r"Y = \S+", "Y = 0.5", project.read("model.py"))})
+    study.optimize(project.script(), 2)
+    assert (study.trials[10].node, study.trials[10].params["Y"]) == (1, 0.5)
+
+
+@pytest.fixture
+def held(open_study, project, server):
+    """Node 1 would lower the loss by 5, and is held."""
+    project.write({"model.py": f"A = 0\n\n\n{STEPS}", "score.py": SCORER})
+    study = open_study(llm=server.model(edit("y = 9", "y = 4; print('size: 1')")))
+    study.optimize(project.script(), 4)
+    assert study.nodes[1].held
+    return study
+
+
+def test_an_approval_keeps_the_users_later_change(held, project):
+    change(project, "A = 0", "A = 1")
+    held.optimize(project.script(), 2)
+    held.approve(1)
+    assert cli.main(["apply", str(held.path)]) == 0
+    assert "A = 1" in project.read("model.py")
+    held.optimize(project.script(), 4)
+    assert held.best_value == 3
+
+
+def test_an_approval_keeps_the_edits_that_have_won_since(held, project, server):
+    server.replies.append(edit("A = 0", "A = 2"))
+    held.optimize(project.script(), 4)
+    assert held.best_value == 7
+    held.approve(1)
+    held.optimize(project.script(), 4)
+    assert held.best_value == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "directive"),
+    [
+        ("run.sh", "#!/bin/dash"),
+        ("run.py", "#!/usr/bin/env pypy3"),
+        ("sum.pyx", "# cython: boundscheck=False"),
+        ("sum.f90", "!$omp parallel do"),
+        ("sum.go", "//go:noinline"),
+        ("sum.go", "// #cgo CFLAGS: -O3"),
+        ("sum.sql", "/*+ INDEX(t i) */"),
+    ],
+)
+def test_a_comment_that_a_compiler_obeys_is_code(path, directive):
+    assert essence(path, f"{directive}\nx\n") != essence(path, "x\n")

@@ -166,6 +166,23 @@ def test_edits_as_models_write_them(reply):
 
 
 @pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Task\n=======\nold", "Task\n=======\nnew"),
+        ("old", "Returns\n=======\nnew"),
+        ("a: 1,", "...rest,\na: 2,"),
+    ],
+)
+def test_text_that_only_looks_like_markup_is_kept(old, new):
+    assert apply_edit(edit(old, new, "a.txt"), {"a.txt": f"{old}\n"}) == {"a.txt": f"{new}\n"}
+
+
+def test_a_comment_does_not_hide_that_a_block_opens():
+    reply, files = edit("x = 1", "for x in y:  # all\n    f(x)"), {"model.py": "if y:\n    x = 1\n"}
+    assert apply_edit(reply, files)["model.py"].endswith("# all\n        f(x)\n")
+
+
+@pytest.mark.parametrize(
     ("reply", "reason"),
     [
         ("Which file do you mean?", "no edit"),

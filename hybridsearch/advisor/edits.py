@@ -19,7 +19,8 @@ _DIFF = re.compile(r"(diff --git .*\n(.*\n)?)?--- .*\n\+\+\+ |@@.*@@")
 #: A comment that stands for code which the model has left out.
 _ELISION = re.compile(
     r"(?=.{,100}$)\s*(#|//|/\*|<!--)?\s*((?<=[#/*-] )\.\.\.$"
-    r"|(\.\.\.|…).*\b(rest|remain\w*|unchanged|existing|before|same|omitted|previous|other)\b"
+    r"|(\.\.\.|…)(?!,|\w+[,)\]} ]*$)"
+    r".*\b(rest|remain\w*|unchanged|existing|before|same|omitted|previous|other)\b"
     r"|\W*(the )?(rest of|other|remaining|existing) [\w ]*"
     r"(unchanged|omitted|as before|the same|\.\.\.|…)\W*$)",
     re.IGNORECASE,
@@ -91,6 +92,10 @@ def _changes(lines: list[str], files: Files) -> Iterator[_Change]:
         if _SEARCH.fullmatch(line):
             divider = _until(lines, index + 1, _DIVIDER)
             end = _until(lines, divider + 1, _REPLACE)
+            # An underlined heading looks like the divider, and is then in a file too.
+            for later in range(divider + 1, end):
+                if _DIVIDER.fullmatch(lines[later]) and _holding(lines[index + 1 : later], files):
+                    divider = later
             yield _Change(path, lines[index + 1 : divider], lines[divider + 1 : end])
             index, named = end, False
         elif fence := _FENCE.fullmatch(line):
@@ -116,10 +121,14 @@ def _changes(lines: list[str], files: Files) -> Iterator[_Change]:
         index += 1
 
 
+def _holding(lines: list[str], files: Files) -> list[str]:
+    return [path for path, text in files.items() if "\n".join(lines) in text.replace("\r\n", "\n")]
+
+
 def _only_candidate(change: _Change, files: Files) -> str:
     paths = list(files)
     if change.old and len(paths) > 1:
-        paths = [p for p in paths if "\n".join(change.old) in files[p].replace("\r\n", "\n")]
+        paths = _holding(change.old, files)
     if len(paths) != 1:
         raise Unusable(f"Write the file's path before each change. The files: {', '.join(files)}.")
     return paths[0]
@@ -171,6 +180,6 @@ def _in_place(new: list[str], indent: str) -> bool:
     if not new or new[0][:1].isspace():
         return False
     later = [line for line in new[1:] if line.strip()]
-    opens = new[0].rstrip().endswith((":", "(", "[", "{", ","))
+    opens = re.search(r"[:(\[{,]\s*($|#|//)", new[0])
     deeper = not opens or "".join(later).removeprefix(indent)[:1].isspace()
     return deeper and all(line.startswith(indent) for line in later)

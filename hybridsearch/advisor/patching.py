@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
@@ -17,10 +18,17 @@ _MUTATORS = frozenset({
 
 def patched(before: Files, after: Files, protected: Iterable[str]) -> str:
     """The first name in a protected module that only the edited code writes to, if any."""
-    paths = [PurePath(path).with_suffix("").parts for path in protected if path.endswith(".py")]
-    # Any of a module's folders may be the one that it is imported from.
-    modules = tuple(".".join(parts[i:]) + "." for parts in paths for i in range(len(parts)))
+    own, others = _names(after), _names(protected)
+    # Of two modules with one name, the one nearer to the root is the likelier to be imported.
+    modules = tuple(name for name, depth in others.items() if depth < own.get(name, math.inf))
     return min(set(_writes(after, modules)) - set(_writes(before, modules)), default="")
+
+
+def _names(paths: Iterable[str]) -> dict[str, int]:
+    """The names that modules have from any of their folders, and how deep that folder lies."""
+    modules = [PurePath(path).with_suffix("").parts for path in paths if path.endswith(".py")]
+    deepest_first = sorted(modules, key=len, reverse=True)
+    return {".".join(parts[i:]) + ".": i for parts in deepest_first for i in range(len(parts))}
 
 
 def _writes(files: Files, modules: tuple[str, ...]) -> Iterator[str]:

@@ -138,8 +138,7 @@ def _last_resort(line: Line, rules: Rules, since: int) -> BushBegun | None:
         return BushBegun(best.number, 0, tuple(again), stalled=True)
     # The user's own last change is not undone.
     lineage = best.lineage
-    first = max(i for i, node in enumerate(lineage) if node.author == "user")
-    for node in reversed(lineage[first:-1][-2:]):
+    for node in reversed(lineage[lineage.index(best.users_own) : -1][-2:]):
         if not any(bush.parent is node and bush.backtracks for bush in recent):
             return BushBegun(node.number, BUSH, stalled=True)
     return None

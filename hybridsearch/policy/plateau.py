@@ -27,7 +27,7 @@ def last_progress(line: Line, min_gain: float) -> int:
     """When the line first came within `threshold` of its present best."""
     level = line.best.loss + threshold(line, min_gain)
     # A change of the user's starts afresh, and may have made the best worse.
-    own = max(node.number for node in line.best.node.lineage if node.author == "user")
+    own = line.best.node.users_own.number
     index = bisect.bisect_left(
         line.wins, True, key=lambda win: win[1].node.number >= own and win[1].loss <= level
     )

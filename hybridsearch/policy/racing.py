@@ -21,9 +21,9 @@ def race(state: State, rules: Rules, *, complete: bool) -> Iterator[Decision]:
     contenders: list[Point] = []
     near_misses: list[Node] = []
     for node in line.open:
-        # A person's change runs as written only if it fails with the edits that were merged in.
+        # A person's change runs as written only if it loses with the edits that were merged in.
         merged = next((n for n in line.nodes[-1:] if node in n.sources), None)
-        if merged and merged.frozen:
+        if merged and merged.promoted:
             complete = False
             yield NodeClosed(node.number, f"Merged with the best, as node {merged.number}.")
         elif merged in line.open:
@@ -59,7 +59,7 @@ def _answer(node: Node, rules: Rules) -> Decision:
 
 
 def _contender(node: Node, rules: Rules) -> Point | None:
-    if retries.waits(node):
+    if retries.waits(node) or retries.outdated(node):
         return None
     point = node.leader
     promising = point and verdicts.promising(point, node.line.best, rules.min_gain)

@@ -32,13 +32,26 @@ def waits(node: Node) -> bool:
     return rival and node.drops_parameters and not (stalled or tuning.has_had(best, rounds=2))
 
 
+def outdated(node: Node) -> bool:
+    """An edit of code that the user has changed since. It can win only merged with that change."""
+    return node.author == "llm" and node.line.best.node.users_own not in node.lineage
+
+
+def _overtaken(line: Line) -> list[Node]:
+    """Winners that another branch has replaced, through backtracking or an approval."""
+    kept = set(line.best.node.lineage)
+    return [n for n in line.nodes[-200:] if n.promoted and n not in kept and not outdated(n)]
+
+
 def _discarded(line: Line) -> list[Node]:
     """The closest to its parent first."""
+    overtaken = _overtaken(line)
     nodes = [
         node
         for node in line.nodes[-200:]
         if node.author == "llm" and node.frozen and node.conclusion
-        if not (node.promoted or node.superseded or node.declined or len(node.sources) > 1)
+        if not (node.superseded or node.declined)
+        if node in overtaken or not (node.promoted or len(node.sources) > 1)
     ]
     return sorted(nodes, key=lambda node: node.points[0].first_loss - node.parent_loss)
 
@@ -60,7 +73,7 @@ def _elsewhere(line: Line) -> list[Node]:
 
 def outrun(line: Line) -> list[Sources]:
     """Edits that were ahead of their parent, and lost only to a better point."""
-    return [(node.number,) for node in _elsewhere(line) if node.result == "ahead"]
+    return [(node.number,) for node in _elsewhere(line) if node.result == "ahead" or node.promoted]
 
 
 def _hopeful(node: Node) -> bool:

@@ -100,9 +100,10 @@ def _holdout(state: State) -> list[tuple[str, str]]:
 
 def _notes(line: Line) -> list[str]:
     notes, best = list(line.notes), line.best
-    users = [node for node in line.nodes if node.author == "user"][-1]
-    if users.sources and users.conclusion and not users.frozen:
-        notes.append(f"your change fails with the edits that had won (node {users.number})")
+    users = [n for n in line.nodes if n.author == "user" and n.result != "undone"][-1]
+    if users.sources and users.conclusion and not users.promoted:
+        verb = "loses" if users.frozen else "fails"
+        notes.append(f"your change {verb} with the edits that had won (node {users.number})")
         users = users.sources[0]
     if users.promoted and users.base and not fits(users.space, users.base.params):
         notes.append(
