@@ -69,13 +69,12 @@ def checked(search: Search, node: Node, trial: TrialRecord, result: Result) -> R
 
 def baseline_error(trial: TrialRecord, result: Result) -> BaseException:
     where = f" at {trial.params}" if trial.params else ""
+    advice = "To start elsewhere, give each parameter a `default=`, or enqueue a first trial."
     if isinstance(result.exception, Exception):
-        result.exception.add_note(
-            f"This is the baseline{where}. To start elsewhere, give each parameter a `default=`, "
-            "or enqueue a first trial."
-        )
+        result.exception.add_note(f"This is the baseline{where}. {advice}")
         return result.exception
-    return BaselineFailed(f"The baseline failed{where}.\n{trial.error}")
+    unchosen = any(range_.default is None for range_ in result.space.values())
+    return BaselineFailed(f"The baseline failed{where}.\n{trial.error}" + f"\n{advice}" * unchosen)
 
 
 def ending(

@@ -31,6 +31,30 @@ def test_flat_noise_is_no_gain(open_study):
     assert claimed <= 2
 
 
+def test_a_gain_of_twice_the_noise_is_confirmed(open_study):
+    def objective(trial):
+        return 4 * trial.suggest_float("x", 0, 1) + own_noise(trial)
+
+    studies = [open_study(f"s{seed}", seed=seed) for seed in range(20)]
+    for study in studies:
+        study.optimize(objective, 60)
+    assert sum(study.best_params["x"] < 0.5 for study in studies) >= 14
+
+
+def test_one_wild_repeat_does_not_undo_the_tuning(open_study):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        wild = seen.count(x) == 1 and x != 0.5 and not spent
+        seen.append(x)
+        spent.extend([x] * wild)
+        return x + 100 * wild
+
+    seen, spent, study = [], [], open_study()
+    study.optimize(objective, 70)
+    assert spent
+    assert study.best_params["x"] < 0.25
+
+
 def test_the_best_is_a_mean_of_fresh_runs(open_study):
     study = open_study()
     study.optimize(lambda t: 10 * t.suggest_float("x", 0, 1) + noise(t, 0.5), 60, patience=None)

@@ -157,6 +157,17 @@ def test_auto_spreads_the_points_that_run_at_once():
     assert np.median(distances) > 0.2
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_auto_finds_its_way_off_flat_ground(open_study, seed):
+    def objective(trial):
+        a, b, *_ = (trial.suggest_float(name, 0, 1) for name in "abcdef")
+        return min(0.5, 15 * ((a - 0.75) ** 2 + (b - 0.3) ** 2))
+
+    study = open_study(optimizer="auto", seed=seed)
+    study.optimize(objective, target=0.4)
+    assert study.stop_reason == "target"
+
+
 def test_auto_beats_random_by_far(open_study):
     values = {}
     for name in ("auto", "random"):

@@ -18,6 +18,8 @@ from hybridsearch.space import Params, Space
 
 #: Different points that must be measured before there is anything to model.
 OPENING = 2
+#: Once so many are all level, a surrogate has nothing to go by, and most draws are random.
+FLAT_AFTER = 4
 
 
 class Auto:
@@ -48,6 +50,8 @@ class Auto:
             screen = Screen(self._evolution, features, memory, request)
             if memory.settings < OPENING:
                 return screen.first_new(screen.opening())
+            if memory.settings > FLAT_AFTER and memory.told % 4 and memory.flat:
+                return screen.first_new(screen.scattered())
             sample = Sample(features, memory.measured)
             surrogate = Surrogate(features, self._hyperparameters(), sample, screen.blind)
             return screen.first_new(screen.ranked(surrogate))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -72,6 +73,19 @@ class Memory:
 
     def has_tried(self, point: Array) -> bool:
         return key(point) in self._tried
+
+    @property
+    def flat(self) -> bool:
+        """Whether nearly all runs are level with the first, and none is clearly better."""
+        if len(self.measured) == MAX_MEASURED:  # The poor ones may have been dropped.
+            return False
+        groups: dict[int, list[float]] = defaultdict(list)
+        for run in self.measured:
+            groups[key(run.point)].append(run.loss)
+        start = next(iter(groups.values()))
+        gaps = np.array([losses[0] for losses in groups.values()]) - np.median(start)
+        noise = max(start) - min(start)
+        return bool(np.quantile(np.abs(gaps), 0.9) <= 2 * noise and -gaps.min() <= 2.5 * noise)
 
     @property
     def settings(self) -> int:

@@ -80,11 +80,17 @@ class Screen:
         chance = self._safety.log_probability(x)
         return np.asarray(CAUTION * chance + VETO * np.minimum(chance - self._least, 0))
 
+    def _safest_first(self, points: Array) -> Array:
+        points = self._allowed(points)
+        return points[np.argsort(-self._caution(self._view(points)) - self._rng.random(BATCH))]
+
+    def scattered(self) -> Array:
+        return self._safest_first(self._rng.random((BATCH, self._cube.dimension)))
+
     def opening(self) -> Array:
         """The middle of the ranges, in case the user's values are poor; then CMA-ES's draws."""
         start = self._features.origin
-        points = self._allowed(self._evolution.sample(self._rng, BATCH))
-        points = points[np.argsort(-self._caution(self._view(points)) - self._rng.random(BATCH))]
+        points = self._safest_first(self._evolution.sample(self._rng, BATCH))
         middle = self._allowed(np.where(self._cube.categorical, start, 0.5)[None])
         return np.r_[middle, points] if np.abs(middle - start).max() > 0.1 else points
 

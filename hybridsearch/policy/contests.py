@@ -69,9 +69,7 @@ def challenger(line: Line, rules: Rules) -> Point | None:
     if any(node.frozen for node in line.open) or (rules.slots == 1 and line.open):
         return None
     # While records fall quickly, most would be outdated by the time they were confirmed.
-    # Until a first win, each contest is also a chance for mere noise to pass as a gain.
-    clear, likely, slight = (5, 7, 10) if len(line.wins) > 1 else (6, 9, 20)
-    wait = clear if gain > 3 * sd else likely if gain > 1.5 * sd else slight
+    wait = 5 if gain > 3 * sd else 7 if gain > 1.5 * sd else 10
     return point if line.tuned_since_confirmation >= wait else None
 
 
@@ -87,8 +85,21 @@ def tune(state: State, rules: Rules) -> Iterator[Decision]:
     due = line.tuned >= 8 * 4**line.rechecks and not line.open
     # Confirmations measure the noise too, so a recheck is for when there have been none.
     stale = best.node.noisy and line.tuned_since_confirmation >= 30
-    if due and (stale or len(best.fresh) < 1 + best.untested) and not repeating(state, best):
+    wanted = due and (stale or len(best.fresh) < 1 + best.untested)
+    if (wanted or _flattered(line, rules)) and not repeating(state, best):
         yield Run.again(best)
+
+
+def _flattered(line: Line, rules: Rules) -> bool:
+    """Whether the best's mean rests on the one or two runs that won it a close call.
+
+    Those were lucky more often than not. Once no record is in sight, they get company.
+    """
+    best = line.best
+    if len(line.wins) < 2 or line.open or len(best.fresh) + best.failures >= 3:
+        return False
+    close = 0 < line.wins[-2][1].loss - best.loss < 4 * evidence.noise(best.node).sd
+    return close and line.tuned_since_confirmation >= 4 and lead(line, rules)[0] <= 0
 
 
 def audit(line: Line) -> Run | Withdrawn | None:

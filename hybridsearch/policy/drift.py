@@ -9,7 +9,7 @@ from hybridsearch import pairing
 from hybridsearch.events import DriftChecked
 from hybridsearch.evidence import Noise, noise, quantile, rounding, spread
 from hybridsearch.policy.decisions import Run
-from hybridsearch.policy.verdicts import MAX_EDIT_REPEATS, Verdict
+from hybridsearch.policy.verdicts import MAX_REPEATS, Verdict
 from hybridsearch.records import Line, Point, TrialRecord
 
 #: Trials before the first check. Each later one waits as long as the line has run.
@@ -39,7 +39,7 @@ def contemporary(point: Point, best: Point) -> Verdict:
         own = pairing.by_seed(point, fresh=False)
         kept = [loss - own[seed] for seed, loss in recent if seed in own]
         gain, sd = pairing.lead(point, best)[0], pairing.paired_noise(point).sd
-        if len(kept) < len(recent) and len(point.fresh) < MAX_EDIT_REPEATS + MAX_RECENT:
+        if len(kept) < len(recent) and len(point.fresh) < MAX_REPEATS + MAX_RECENT:
             return "repeat it"
     else:
         kept = [loss - point.loss for _, loss in recent]

@@ -12,14 +12,16 @@ from hybridsearch.records import Line, Node, Point
 
 Verdict = Literal["win", "lose", "repeat it", "repeat the best"]
 
-MAX_EDIT_REPEATS = 8
-MAX_POINT_REPEATS = 4
+MAX_REPEATS = 8
+#: New parameters get more than this only where they are close to a win.
+POINT_REPEATS = 4
 #: The chance that one look at an idle edit promotes it: at first, and at most.
 EDIT_RISK, MOST_RISK = 0.005, 0.012
 #: The confidence that a point beats its node's first best. A hundred trials of flat noise give a
 #: dozen chances at a first win, and together they should seldom succeed.
 #: Where the parameters plainly matter, few challengers are the best's equal, and less will do.
-FIRST_WIN, SLOPED_WIN, LATER_WIN = 0.997, 0.97, 0.95
+FIRST_WIN, SLOPED_WIN, LATER_WIN = 0.999, 0.98, 0.95
+AUDIT_WIN = 0.97
 #: An edit may add this many lines for nothing. Each further hundred has a price.
 FREE_LINES = 50
 
@@ -144,7 +146,7 @@ def judge_edit(point: Point, best: Point, min_gain: float) -> Verdict:
     hopeful = any(gain - bar > wanted * error for gain, error in views)
     if not (hopeful and pairing.ahead(point, best, rounding(best))):
         return "lose"
-    return _once_more(point, best, MAX_EDIT_REPEATS)
+    return _once_more(point, best, MAX_REPEATS)
 
 
 def judge_point(point: Point, best: Point, min_gain: float) -> Verdict:
@@ -162,32 +164,52 @@ def judge_point(point: Point, best: Point, min_gain: float) -> Verdict:
     if not point.fresh:
         return "repeat it"
     start = origin(best)
-    first = SLOPED_WIN if _sloped(best) else FIRST_WIN
-    proven = _proven(point, start, 0.0, first if best is start else LATER_WIN)
-    if proven and point.loss < best.loss and gain > 0.7 * _error(point, best) * left:
+    confidence = LATER_WIN if best is not start else SLOPED_WIN if _sloped(best) else FIRST_WIN
+    error, order = _error(point, best) * left, _chance_of_order(point, best, min_gain)
+    proven = _proven(point, start, 0.0, confidence) and point.loss < best.loss
+    if (proven and gain > 0.7 * error) or order <= 1 - confidence:
         return "win"
     if _unpaired(point, best):
         return "repeat the best"
     if gain <= 0 or not pairing.ahead(point, best, rounding(best)):
         return "lose"
-    return _once_more(point, best, MAX_POINT_REPEATS)
+    close = order < 1 or (best is start and gain > 1.5 * error)
+    return _once_more(point, best, MAX_REPEATS if close else POINT_REPEATS)
+
+
+def _chance_of_order(point: Point, best: Point, min_gain: float) -> float:
+    """How likely luck is to put each fresh run ahead of all of the best's, or 1 if they are not.
+
+    Unlike a t-test, this still tells where one wild run elsewhere has swamped the pooled noise.
+    """
+    own, others = point.fresh, best.fresh
+    apart = others and max(own) + min_gain + rounding(best) < min(others)
+    if not (apart and pairing.ahead(point, best, rounding(best))):
+        return 1.0
+    return 1 / math.comb(len(own) + len(others), len(own))
 
 
 def judge_again(best: Point, earlier: Point) -> Verdict:
     """Whether a point that won before any noise was known stays the best."""
-    if best.fresh and _proven(best, earlier, 0.0, SLOPED_WIN):
+    if best.fresh and _proven(best, earlier, 0.0, AUDIT_WIN):
         return "win"
     behind = bool(best.fresh) and best.loss >= earlier.loss
-    spent = len(best.fresh) + best.failures >= MAX_POINT_REPEATS
+    spent = len(best.fresh) + best.failures >= POINT_REPEATS
     return "lose" if spent or (behind and len(best.fresh) > 1) else "repeat it"
 
 
 def _sloped(best: Point) -> bool:
-    """Whether the node's first runs differ by far more than noise does."""
-    losses = [point.first_loss for point in best.node.points[-50:]]
-    pooled = noise(best.node)
-    quartiles = statistics.quantiles(losses, n=4) if len(losses) > 4 else [0.0]
-    return quartiles[-1] - quartiles[0] > 1.35 * pooled.sd * quantile(0.99, pooled.dof)
+    """Whether the node's first runs differ by more than noise does, in an F-test."""
+    from scipy.special import fdtri
+
+    losses, pooled = [point.first_loss for point in best.node.points[-50:]], noise(best.node)
+    if len(losses) < 5:
+        return False
+    # A search keeps to good points, so the slope shows in the tails. An estimate from two
+    # quantiles shrugs off a wild run, and is worth about half as many runs.
+    low, *_, high = statistics.quantiles(losses, n=20, method="inclusive")
+    ratio = math.sqrt(fdtri(len(losses) / 2, max(pooled.dof, 1), 0.95))
+    return (high - low) / 3.29 > pooled.sd * ratio
 
 
 def origin(best: Point) -> Point:

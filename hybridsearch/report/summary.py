@@ -114,7 +114,8 @@ def _notes(line: Line) -> list[str]:
         notes.append(f"your change (node {users.number}) was not kept. {users.conclusion}")
     if best.node.noisy and (leader := best.node.leader):
         gain, left = pairing.lead(leader, best)
-        if gain > 3 * evidence.noise(best.node).sd * left and leader.loss < best.loss:
+        clear = (1.5 if best is line.baseline else 3) * evidence.noise(best.node).sd * left
+        if gain > clear and leader.loss < best.loss:
             notes.append(
                 f"trial {leader.number} scored {leader.value:.6g}, but is not confirmed yet"
             )
