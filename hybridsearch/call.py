@@ -28,7 +28,6 @@ from hybridsearch.objectives import confinement, scratch
 from hybridsearch.objectives.function_objective import FunctionObjective
 from hybridsearch.objectives.function_source import gather
 from hybridsearch.objectives.hardware import hardware
-from hybridsearch.objectives.project_terms import made_in
 from hybridsearch.objectives.protocol import Launcher, Objective, Task
 from hybridsearch.objectives.script import PathLike, Paths, Script, listed, positive
 from hybridsearch.objectives.script_objective import ScriptObjective
@@ -40,7 +39,6 @@ from hybridsearch.repo import Repo
 from hybridsearch.report.progress import Progress
 from hybridsearch.search import Search
 from hybridsearch.space import tunable
-from hybridsearch.state import State
 
 if TYPE_CHECKING:
     from hybridsearch.objectives.cluster import Cluster
@@ -137,7 +135,6 @@ class Call:
         repo: Callable[[], Repo],
         instructions: Instructions,
         launcher: Launcher | None,
-        state: State,
     ) -> Objective:
         if isinstance(self.objective, Task):
             return self.objective.open(repo())
@@ -156,10 +153,7 @@ class Call:
                 raise InvalidInput(
                     f"For a script, pass `{name.removeprefix('trial_')}` to hs.Script instead."
                 )
-        made = made_in(state.line.contract if state.measured and not self.new_line else ())
-        return ScriptObjective(
-            self.objective, study.path, repo(), instructions.paths, made, launcher
-        )
+        return ScriptObjective(self.objective, study.path, repo(), instructions.paths, launcher)
 
     def loop(
         self,
@@ -179,7 +173,7 @@ class Call:
             if cluster := self._cluster(study):
                 on_error.callback(cluster.close)
             launcher = cluster.launch if cluster else None
-            objective = self._objective(study, repo, instructions, launcher, journal.state)
+            objective = self._objective(study, repo, instructions, launcher)
             on_error.callback(objective.close)
             can_edit = bool(study.llm and objective.editable)
             self._check_task(study, objective, can_edit=can_edit)

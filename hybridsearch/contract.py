@@ -24,14 +24,14 @@ def differences(old: Mapping[str, str], new: Mapping[str, str], released: Set[st
         elif before is None:
             found.append(f"{name} is new")
         else:
-            found.append(f"{name} {'is gone' if after is None else 'has changed'}")
+            found.append(f"{name} {'is gone from the trials' if after is None else 'has changed'}")
     return found
 
 
 def explain(found: list[str], *, edited: bool) -> str:
     more = f"; and {len(found) - 8} more" if len(found) > 8 else ""
     written = any(phrase.startswith("file ") and phrase.endswith(" is new") for phrase in found)
-    hint = "Name a file that the script writes in `outputs`. " * written
+    hint = "If a run by hand left a file, move it away or name it in `outputs`. " * written
     edits = " It starts from your code, so first apply the edits that you want to keep." * edited
     return (
         f"The run contract has changed: {'; '.join(found[:8])}{more}. New runs would not be "

@@ -133,6 +133,10 @@ class Held(_Event, frozen=True):
     min_gain: float = 0.0
 
 
+class Applied(_Event, frozen=True):
+    """`apply` has written the best to the user's files."""
+
+
 class Approved(_Event, frozen=True):
     node: int
 
@@ -277,6 +281,7 @@ Event: TypeAlias = (
     | BushBegun
     | RetryDropped
     | Held
+    | Applied
     | Approved
     | Declined
     | Noted

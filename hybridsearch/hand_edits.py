@@ -17,8 +17,10 @@ from hybridsearch.space import Params, complete
 
 def as_written(nodes: list[Node]) -> Node:
     """The last of the user's versions among these nodes, before any edit was merged into it."""
-    last = next(n for n in reversed(nodes) if n.author == "user" and n.result != "undone")
-    return last.sources[0] if last.sources else last
+    own = (
+        node.sources[0] if node.sources else node for node in nodes[::-1] if node.author == "user"
+    )
+    return next(node for node in own if node.result != "undone")
 
 
 def _own(line: Line) -> list[Node]:
@@ -142,7 +144,11 @@ def _changed_version(line: Line, repo: Repo, files: Files) -> tuple[Node, Params
     candidates += [(p.node, p.params, versions.files_of(repo, p)) for p in _applicable(line)[::-1]]
 
     def distance(other: Files) -> int:
-        paths = other.keys() | files.keys()
-        return sum(typing(other.get(path, ""), files.get(path, "")) for path in paths)
+        # A line much like an edit's is that edit, adjusted, only if the user has been given it.
+        if line.applied:
+            paths = other.keys() | files.keys()
+            return sum(typing(other.get(path, ""), files.get(path, "")) for path in paths)
+        lines = versions.diff(other, files).splitlines()
+        return sum(len(text) for text in lines if text.startswith(("+", "-")))
 
     return min(candidates, key=lambda version: distance(version[2]))

@@ -313,6 +313,8 @@ class Line:
     sabotaged: list[TrialRecord] = field(default_factory=list)
     #: An earlier line's best parameters, until they have run here.
     carried: Params | None = None
+    #: The user's files have been given a win since their last change.
+    applied: bool = False
     steer: Steered | None = None
     steered_at: int = 0
     finished: int = 0

@@ -18,7 +18,7 @@ def approve(journal: Journal, repo: Callable[[], Repo], number: int) -> None:
     state = journal.state
     node, best = _held(state, number), state.line.best
     journal.record(ev.Approved(number))
-    point = None if retries.outdated(node) else node.contest
+    point = None if retries.outdated(node) or retries.behind_the_user(node) else node.contest
     if point and not state.running and verdicts.judge_edit(point, best, node.min_gain) == "win":
         journal.record(ev.Promoted(point.number, conclusions.comparison(point, best)))
         repo().point("heads/best", point.commit)

@@ -78,6 +78,8 @@ class State:
                     self.line.notes.append(event.text)
             case ev.Enqueued():
                 self.queue.append(event)
+            case ev.Applied():
+                self.line.applied = True
             case ev.CarriedOver():
                 self.line.carried = event.params
             case ev.Imported():

@@ -103,7 +103,7 @@ def _add(line: Line, nodes: list[Node], event: ev.NodeAdded) -> Node:
     if len(sources) == 1:
         sources[0].superseded = True
     if event.author == "user":
-        line.bush = None
+        line.bush, line.applied = None, False
     elif line.bush:
         line.bush.nodes.append(node)
         del line.bush.retries[: bool(sources)]

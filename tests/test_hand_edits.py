@@ -224,3 +224,39 @@ def test_an_approval_keeps_the_edits_that_have_won_since(held, project, server):
 )
 def test_a_comment_that_a_compiler_obeys_is_code(path, directive):
     assert essence(path, f"{directive}\nx\n") != essence(path, "x\n")
+
+
+def test_a_line_like_an_unapplied_edits_is_added_to_it(open_study, project, server):
+    project.write({"model.py": STEPS})
+    study = open_study(llm=server.model(edit("    return y", "    y -= 2.0\n    return y")))
+    study.optimize(project.script(), 4)
+    change(project, "    return y", "    y -= 0.5\n    return y")
+    study.optimize(project.script(), 2)
+    assert study.best_value == 6.5
+
+
+def test_an_approval_waits_for_the_verdict_on_the_users_change(held, project):
+    change(project, "A = 0", "A = 1")
+    held.optimize(project.script(), 1)
+    held.approve(1)
+    held.optimize(project.script(), 5)
+    assert held.best_value == 3
+
+
+def test_an_overtaken_winner_is_retried_after_a_change_too(held, project, server):
+    server.replies.append(edit("A = 0", "A = 2"))
+    held.optimize(project.script(), 4)
+    held.approve(1)
+    change(project, "return y", "return y - 1")
+    held.optimize(project.script(), 6)
+    assert held.best_value == 1
+
+
+def test_a_change_that_was_taken_back_unfinished_runs_when_made_again(open_study, project, server):
+    project.write({"model.py": f"A = 0\n\n\n{STEPS}".replace("return y", "return abs(y - A)")})
+    study = open_study(llm=server.model(edit("y = 9", "y = 3")))
+    study.optimize(project.script(), 4)
+    for old, new, n_trials in [("A = 0", "A = 9", 1), ("A = 9", "A = 0", 0), ("A = 0", "A = 9", 3)]:
+        change(project, old, new)
+        study.optimize(project.script(), n_trials)
+    assert study.best_value == 0

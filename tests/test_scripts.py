@@ -284,23 +284,12 @@ def test_a_new_line_cuts_the_earlier_best_to_its_ranges(open_study, project):
     assert [trial.params["X"] for trial in study.trials[12:]] == [4, 4, 3]
 
 
-def test_what_a_run_by_hand_leaves_is_no_change_and_reaches_no_trial(open_study, project):
-    leaves = "\nimport os\nos.mkdir('runs')\nopen('runs/last.txt', 'x'), open('model.pt', 'x')"
-    project.write({"score.py": SCORER + leaves, ".gitignore": "runs/"})
+def test_an_input_cannot_become_an_output_unnoticed(open_study, project):
+    project.write({"bias.txt": "1"})
     study = open_study()
     study.optimize(project.script(), 3)
-    project.write({"runs/other.txt": "1", "model.pt": "1"})
-    study.optimize(project.script(), 2)
-    assert [trial.outcome for trial in study.trials] == ["measured"] * 5
-
-
-def test_a_file_can_become_an_output(open_study, project):
-    project.write({"result-1.json": "{}"})
-    study = open_study()
-    study.optimize(project.script(), 3)
-    project.write({"result-2.json": "{}"})
-    study.optimize(project.script(outputs=["result-*.json"]), 2)
-    assert len(study.trials) == 5
+    with pytest.raises(hs.ContractChanged, match=r"bias\.txt is gone from the trials"):
+        study.optimize(project.script(outputs=["*.txt"]), 2)
 
 
 def test_drivers_docs_and_notebooks_are_no_change_of_contract(open_study, project):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from hybridsearch.cli.finding import find_settings, find_study, measured_code, open_study
 from hybridsearch.cli.reading import diff
-from hybridsearch.errors import HybridSearchError, InvalidInput
+from hybridsearch.errors import HybridSearchError, InvalidInput, StudyUnavailable
+from hybridsearch.events import Applied
 from hybridsearch.journal import Journal
 from hybridsearch.repo import Repo
 from hybridsearch.study import Study
@@ -75,7 +77,8 @@ def apply(arguments: Namespace) -> None:
     from hybridsearch import applying
 
     folder, root = find_study(arguments.where)
-    line, repo = measured_code(Journal(folder).state), Repo(folder)
+    journal, repo = Journal(folder), Repo(folder)
+    line = measured_code(journal.state)
     if line.root is None:
         raise InvalidInput("This study edited functions. Their source is in study.best_functions.")
     # Somebody else's journal could name any folder on this machine.
@@ -90,6 +93,10 @@ def apply(arguments: Namespace) -> None:
         print(f"Made the branch {arguments.branch}, with {count(commits, 'commit')}.")
     else:
         written = applying.apply_to_files(repo, line, root)
+        if written:
+            # A study that is running, or is read-only, goes without the record.
+            with suppress(StudyUnavailable, OSError), journal.writing():
+                journal.record(Applied())
         print(inert(f"Wrote {', '.join(written)}." if written else "No file needs to change."))
         for path in applying.unmeasured(repo, line, root):
             print(inert(f"{path} keeps your later change, which the study has not measured."))

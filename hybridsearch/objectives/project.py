@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -62,10 +62,8 @@ def files_below(folder: Path) -> Iterator[Path]:
 class Project:
     """Paths are relative to the root."""
 
-    def __init__(self, script: Script, repository: Path, made: Set[str]) -> None:
-        """`made` are paths that the script makes in each trial, and so must not find there."""
-        self.root, self._script, self._made = script.root, script, made
-        self.outputs: list[str] = []
+    def __init__(self, script: Script, repository: Path) -> None:
+        self.root, self._script = script.root, script
         #: Copied into a trial's folder. Those that are not `private` are committed too.
         self.files: dict[str, os.stat_result] = {}
         self.private: set[str] = set()
@@ -102,10 +100,8 @@ class Project:
             entries = sorted(scan, key=lambda entry: entry.name)
         for entry in entries:
             path = prefix + entry.name
-            if matches(path, self._script.outputs):
-                self.outputs.append(path)
-                continue
-            if path in self.writable or path in self._made or CLUTTER.fullmatch(entry.name):
+            skipped = path in self.writable or matches(path, self._script.outputs)
+            if skipped or CLUTTER.fullmatch(entry.name):
                 continue
             private = ignored or path in self._ignored
             if entry.is_dir() and _is_environment(Path(entry.path)):

@@ -10,15 +10,13 @@ import re
 import sys
 from collections.abc import Iterable, Set
 from functools import cache, cached_property
-from itertools import islice
 from pathlib import Path
 
 from hybridsearch.keys import key_pattern
-from hybridsearch.objectives.project import CLUTTER, Project, files_below, is_secret
+from hybridsearch.objectives.project import Project, files_below, is_secret
 
 #: Larger data is known by its size and its time of change.
 MAX_HASHED = 256 * 2**20
-MAX_MADE, _MADE = 100, "seen made "
 
 #: The usual names of a study's exports, which may hold results on the hold-out.
 EXPORT = re.compile(r"results\.tsv|trials\.csv|journal\.md|[^/]*report[^/]*\.html")
@@ -56,16 +54,6 @@ def _stamp(path: Path) -> str:
 def data_terms(paths: Iterable[Path]) -> dict[str, str]:
     """For comparing machines, on one of which a path may be missing."""
     return {f"file {printable(str(p))}": path_digest(p) for p in paths if p.exists()}
-
-
-def made_terms(paths: Iterable[str]) -> dict[str, str]:
-    """What the script makes anew in each trial. A run by hand leaves the same in the project."""
-    kept = (path for path in sorted(paths) if not CLUTTER.fullmatch(path.rpartition("/")[2]))
-    return {f"{_MADE}{printable(path)}": "by the script" for path in islice(kept, MAX_MADE)}
-
-
-def made_in(terms: Iterable[str]) -> frozenset[str]:
-    return frozenset(term.removeprefix(_MADE) for term in terms if term.startswith(_MADE))
 
 
 def platform_terms() -> dict[str, str]:

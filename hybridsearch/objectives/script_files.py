@@ -26,11 +26,11 @@ def words(text: str) -> Iterator[str]:
 
 
 class ScriptFiles:
-    def __init__(self, script: Script, repository: Path, aside: Set[Path], made: Set[str]) -> None:
+    def __init__(self, script: Script, repository: Path, aside: Set[Path]) -> None:
         """`aside` are files that belong to the study rather than to the program."""
         self.script = script
         self.parameters = ScriptParameters(script.command, script.space)
-        self.project = Project(script, repository, made)
+        self.project = Project(script, repository)
         secrets_in([script.root])  # So that their values are recognised in other files.
         self._scorers = self.named_in(script.command)
         named = self.named_in(f"{script.command} {script.gate} {script.holdout}")

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.project import matches
-from hybridsearch.objectives.project_terms import digest, path_digest, platform_terms, printable
+from hybridsearch.objectives.project_terms import digest, path_digest, platform_terms
 from hybridsearch.objectives.protocol import Job, Launcher, Result, Site
 from hybridsearch.objectives.script import Script
 from hybridsearch.objectives.script_files import CODE, ScriptFiles
@@ -37,7 +37,6 @@ class ScriptObjective:
         study: Path,
         repo: Repo,
         aside: Set[Path],
-        made: Set[str],
         launcher: Launcher | None = None,
     ) -> None:
         """`aside` are files that belong to the study rather than to the program."""
@@ -47,7 +46,7 @@ class ScriptObjective:
         self.root: Path | None = script.root
         self.metric, self.timeout, self.editable = script.metric, script.timeout, script.editable
         self.has_secrets = bool(script.hidden)
-        self._files = files = ScriptFiles(script, repo.path, aside, made)
+        self._files = files = ScriptFiles(script, repo.path, aside)
         self.files, self._guard = files.texts, guard_of(files, study)
         # Only the hold-out runs these, so mending one changes the test and not the contract.
         self._test_files = [
@@ -102,8 +101,7 @@ class ScriptObjective:
         return terms | platform_terms() | {name: text for name, text in settings.items() if text}
 
     def own_changes(self) -> tuple[str, ...]:
-        paths = *self._files.terms.streams, *self._test_files, *self._files.project.outputs
-        return tuple(f"file {printable(path)}" for path in paths)
+        return tuple(f"file {path}" for path in (*self._files.terms.streams, *self._test_files))
 
     def snapshot(self, ref: str) -> str:
         project, entries = self._files.project, dict[str, Entry | None]()

@@ -15,13 +15,7 @@ from hybridsearch.errors import ContractChanged
 from hybridsearch.objectives import outputs
 from hybridsearch.objectives.guard import Guard
 from hybridsearch.objectives.import_path import import_roots, installed_folders
-from hybridsearch.objectives.project_terms import (
-    data_terms,
-    made_terms,
-    package_terms,
-    path_digest,
-    printable,
-)
+from hybridsearch.objectives.project_terms import data_terms, package_terms, path_digest, printable
 from hybridsearch.objectives.protocol import Job, Result
 from hybridsearch.objectives.runner import Report, Task
 from hybridsearch.objectives.script import Script
@@ -60,7 +54,6 @@ class ScriptRuns:
         self._kit, self._script, self._folder = kit, kit.script, folder
         self._runners = SlotRunners(folder, kit.guard)
         self._workspaces: dict[int, Workspace] = {}
-        self._surveyed = False
         self._stamps = {path: self._stamp(path) for path in kit.data}
         self._installed = installed_folders(kit.script, kit.environments)
         for path in kit.script.writable:
@@ -103,10 +96,6 @@ class ScriptRuns:
         touched = workspace.reset()
         self._check_data(job)
         changed = () if job.sabotage else tuple(f"file {printable(path)}" for path in touched)
-        # One run tells, and a script that stamps its files with the time would never finish.
-        if not (job.edited or job.sabotage or self._surveyed):
-            self._surveyed = True
-            result = structs.replace(result, seen=result.seen | made_terms(workspace.made))
         return structs.replace(result, changed=changed)
 
     def _execute(self, job: Job, folder: Path) -> Result:

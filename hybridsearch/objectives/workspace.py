@@ -93,8 +93,6 @@ class Workspace:
         self._stamps: dict[str, _Stamp] = {}
         self._own: Files = {}
         self._absent: Sequence[str] | None = None
-        #: The files and folders that the last trial added.
-        self.made: list[str] = []
         # On a cluster's worker, an environment of the project's may not be there to link to.
         linked = [path for path in snapshot.linked if (snapshot.root / path).exists()]
         self._paths = [*snapshot.entries, *linked]
@@ -149,8 +147,7 @@ class Workspace:
             for path, text in self._own.items()
             if not (file := self.folder / path).is_file() or file.read_bytes() != text.encode()
         ]
-        own = {str(part) for path in self._own for part in (path, *Path(path).parents)}
-        self._own, self.made = {}, []
+        self._own = {}
         missing, folders = set(self._stamps), set(self._folders)
         intact = set()
         self.folder.mkdir(exist_ok=True)
@@ -162,8 +159,6 @@ class Workspace:
             else:
                 if path in missing and self._snapshot.holds(path, self.folder):
                     intact.add(path)
-                if not (path in own or path in self._snapshot.entries or path in self._stamps):
-                    self.made.append(path)
                 remove(self.folder / path)
         self._restore(missing, folders)
         return sorted([*changed, *missing - intact])

@@ -26,7 +26,7 @@ def race(state: State, rules: Rules, *, complete: bool) -> Iterator[Decision]:
         if merged and merged.promoted:
             complete = False
             yield NodeClosed(node.number, f"Merged with the best, as node {merged.number}.")
-        elif merged in line.open:
+        elif merged in line.open or retries.behind_the_user(node):
             continue
         elif not node.frozen:
             complete = False

@@ -37,21 +37,20 @@ def outdated(node: Node) -> bool:
     return node.author == "llm" and node.line.best.node.users_own not in node.lineage
 
 
-def _overtaken(line: Line) -> list[Node]:
-    """Winners that another branch has replaced, through backtracking or an approval."""
-    kept = set(line.best.node.lineage)
-    return [n for n in line.nodes[-200:] if n.promoted and n not in kept and not outdated(n)]
+def behind_the_user(node: Node) -> bool:
+    """An approved edit waits for the verdict on a change of the user's, which it would displace."""
+    return node.author == "llm" and any(other.author == "user" for other in node.line.open)
 
 
 def _discarded(line: Line) -> list[Node]:
-    """The closest to its parent first."""
-    overtaken = _overtaken(line)
+    """The closest to its parent first. Winners count once another branch has overtaken them."""
+    kept = set(line.best.node.lineage)
     nodes = [
         node
         for node in line.nodes[-200:]
         if node.author == "llm" and node.frozen and node.conclusion
-        if not (node.superseded or node.declined)
-        if node in overtaken or not (node.promoted or len(node.sources) > 1)
+        if not (node in kept or node.superseded or node.declined)
+        if node.promoted or len(node.sources) < 2
     ]
     return sorted(nodes, key=lambda node: node.points[0].first_loss - node.parent_loss)
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 from hybridsearch import evidence, pairing
 from hybridsearch.advisor.briefing import one_line, show
+from hybridsearch.hand_edits import as_written
 from hybridsearch.policy import holdout
 from hybridsearch.records import Line, Node, Point
 from hybridsearch.space import fits
@@ -100,7 +101,8 @@ def _holdout(state: State) -> list[tuple[str, str]]:
 
 def _notes(line: Line) -> list[str]:
     notes, best = list(line.notes), line.best
-    users = [n for n in line.nodes if n.author == "user" and n.result != "undone"][-1]
+    own = as_written(line.nodes)
+    users = next(n for n in line.nodes[::-1] if n is own or own in n.sources)
     if users.sources and users.conclusion and not users.promoted:
         verb = "loses" if users.frozen else "fails"
         notes.append(f"your change {verb} with the edits that had won (node {users.number})")
