@@ -1,7 +1,10 @@
 """One conformance suite, for every optimiser."""
 
 import math
+import os
 import statistics
+import subprocess
+import sys
 
 import numpy as np
 import optuna
@@ -126,6 +129,26 @@ def test_f1_resumes_exactly(name, function, open_study):
         (t.params, t.seed, t.value, t.purpose) for t in whole.trials
     ]
     assert parts.best_value == whole.best_value
+
+
+def test_smac_is_quiet_and_the_same_in_every_process():
+    code = """if True:
+        import hybridsearch as hs
+        study = hs.Study(optimizer="smac")
+        objective = lambda t: t.suggest_float("x", -1, 1) ** 2 + t.suggest_int("n", 1, 30) / 30
+        study.optimize(objective, 22, progress=False)
+        print([trial.params for trial in study.trials])
+    """
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", code],
+            env=os.environ | {"PYTHONHASHSEED": seed},
+            capture_output=True,
+            check=True,
+        )
+        for seed in "12"
+    )
+    assert (first.stdout, first.stderr) == (second.stdout, b"")
 
 
 def test_auto_and_cma_start_at_the_users_values():

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import tempfile
 import warnings
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,28 @@ class Trees(RandomForest):
         x = np.ascontiguousarray(self._impute_inactive(X), dtype=np.float32)
         trees = np.column_stack([tree.tree_.predict(x) for tree in self._rf.estimators_])
         return trees.mean(axis=1, keepdims=True), trees.var(axis=1, keepdims=True)
+
+
+def _maximizer(scenario: Scenario) -> Any:
+    maximizer: Any = Facade.get_acquisition_maximizer(
+        scenario, challengers=500, local_search_iterations=1
+    )
+    # SMAC takes its starting points out of a set, whose order differs from process to process.
+    search = maximizer._local_search._search
+    maximizer._local_search._search = lambda starts: search(sorted(starts, key=repr))
+    return maximizer
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """SMAC would log a warning for each batch that it fills up with random points."""
+    logger, refusal = logging.getLogger("smac.main.config_selector"), logging.Filter("nothing")
+    logger.addFilter(refusal)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.removeFilter(refusal)
 
 
 class Forest:
@@ -93,11 +117,10 @@ class Forest:
             costs.setdefault(config, []).append(worst if seen.loss is None else seen.loss)
         with (
             tempfile.TemporaryDirectory() as folder,
-            warnings.catch_warnings(),
+            _quiet(),
             # Ten small trees are quicker than the worker processes that SMAC would start for them.
             joblib.parallel_config(backend="sequential"),
         ):
-            warnings.simplefilter("ignore")
             scenario = Scenario(
                 space, deterministic=True, n_trials=10**6, seed=seed, output_directory=Path(folder)
             )
@@ -109,9 +132,7 @@ class Forest:
                 initial_design=Facade.get_initial_design(
                     scenario, n_configs=0, additional_configs=list(costs)[:1]
                 ),
-                acquisition_maximizer=Facade.get_acquisition_maximizer(
-                    scenario, challengers=500, local_search_iterations=1
-                ),
+                acquisition_maximizer=_maximizer(scenario),
                 random_design=Facade.get_random_design(scenario, probability=0.0),
                 config_selector=Facade.get_config_selector(scenario, retrain_after=CANDIDATES),
                 logging_level=False,
