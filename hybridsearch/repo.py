@@ -29,6 +29,9 @@ NAME = "repo.git"
 FILE, EXECUTABLE, LINK, FOLDER = 0o100644, 0o100755, 0o120000, 0o040000
 
 _BIRTHMARK = "inode"
+_TREE_ROW = re.compile(rb"([0-7]{5,6}) ([^\0]{1,4096})\0(.{20})", re.DOTALL)
+#: Names through which `apply` would write outside the project, or into its repository.
+_ESCAPE = re.compile(r"\.\.?|\.git[. ]*|git~1|.*/.*", re.IGNORECASE | re.DOTALL)
 
 
 def git_python() -> Any:
@@ -53,9 +56,11 @@ class Repo:
     def _create(self) -> None:
         """Whole or not at all, so that git never runs in a folder that may be somebody else's."""
         with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".new-") as scratch:
+            # GitPython takes any template for unsafe. The empty one keeps the user's hooks out.
             git_python().Git(scratch)(c="init.defaultRefFormat=files").init(
-                NAME, bare=True, template="", object_format="sha1", initial_branch="best"
-            )
+                NAME, bare=True, template="", object_format="sha1", initial_branch="best",
+                allow_unsafe_options=True,
+            )  # fmt: skip
             made = Path(scratch, NAME)
             (made / _BIRTHMARK).write_text(str(made.stat().st_ino))
             made.rename(self.path)
@@ -82,12 +87,16 @@ class Repo:
             return bytes(self._objects.store(IStream(kind, len(data), BytesIO(data))).binsha)
 
     def _read_tree(self, name: bytes) -> dict[str, Entry]:
-        try:
-            # GitPython refuses a name such as `..` or `.git`, which `apply` would write to.
-            entries = git_python().objects.fun.tree_entries_from_data(self.load(name))
-        except (ValueError, IndexError) as error:
-            raise StudyUnavailable(f"{self.path} holds a damaged folder: {error}") from None
-        return {entry: (mode, sha) for sha, mode, entry in entries}
+        data, entries = self.load(name), {}
+        rows = list(_TREE_ROW.finditer(data))
+        if sum(len(row[0]) for row in rows) != len(data):
+            raise StudyUnavailable(f"{self.path} holds a damaged folder, {name.hex()}.")
+        for row in rows:
+            entry = row[2].decode(errors="surrogateescape")
+            if _ESCAPE.fullmatch(entry):
+                raise StudyUnavailable(f"{self.path} holds a damaged folder: it names {entry!a}.")
+            entries[entry] = int(row[1], 8), row[3]
+        return entries
 
     def _root(self, commit: str) -> bytes:
         data = self.load(bytes.fromhex(commit)) if re.fullmatch("[0-9a-f]{40}", commit) else b""
