@@ -1,8 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The release that the tests run against. The package itself takes any recent one.
-TORCH ?= torch==2.13.0
 SHARED ?= ../shared/data
 DATA ?= $(SHARED)/h200-trials
 
@@ -78,9 +76,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.local: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q "$(TORCH)" -e ".[local]"
+	$(BIN)/python -m pip install -q -e ".[local]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q "$(TORCH)" -e ".[local,cluster,typesafe,bench,dev]"
+	$(BIN)/python -m pip install -q -e ".[local,cluster,typesafe,bench,dev]"
 	touch $@ $(VENV)/.local

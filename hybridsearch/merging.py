@@ -18,7 +18,7 @@ Change: TypeAlias = tuple[int, int, str]
 
 _LINES, _WORDS = re.compile(r".*\n|.+"), re.compile(r"[\w.]+|[ \t]+|(?s:.)")
 #: A definition's name, or a simple statement that does harm when it is doubled.
-_STATEMENT = re.compile(r"^(?:def|class) \w+|^(?!import |from |[@#\s]).*\w.*(?<![:{(,])$", re.M)
+_STATEMENT = re.compile(r"^(?:def|class) \w+|^(?!import |from |lazy |[@#\s]).*\w.*(?<![:{(,])$", re.M)
 
 
 def merge(base: str, mine: str, theirs: str) -> str | None:

@@ -32,7 +32,7 @@ MAX_STEPS = 10_000
 #: Takes a step and the value there, and says whether to prune the run.
 Judge: TypeAlias = Callable[[int, float], bool]
 
-_NO_DEFAULT: Any = object()
+_NO_DEFAULT: Any = sentinel("_NO_DEFAULT")
 
 
 @dataclass(frozen=True)

@@ -121,3 +121,45 @@ def test_a_decorator_that_hides_its_function_is_refused(open_study):
 
     with pytest.raises(hs.InvalidInput, match=r"functools\.wraps"):
         open_study().optimize(lambda _: model(), 3, editable=[model])
+
+
+MODERN = """
+import dataclasses, sys
+import hybridsearch as hs
+lazy import helper
+lazy import not_installed
+lazy from helper import shift
+
+@dataclasses.dataclass
+class Settings:
+    scale: OnlyForCheckers = 1
+
+TABLE = frozendict(bias=1, unset=sentinel("UNSET"))
+
+def part(trial: OnlyForCheckers):
+    return trial.suggest_float("x", 0, 1)
+
+def objective(trial):
+    class Inner:
+        size: int = 1
+    if trial.number < 0:
+        not_installed.run()
+    return part(trial) + helper.BIAS + shift() + Settings().scale + TABLE["bias"] + Inner.size
+
+study = hs.Study("study", optimizer="random")
+study.optimize(objective, 3, editable=[part] * (sys.argv[1] == "isolated"))
+"""
+
+
+@pytest.mark.parametrize("mode", ["inline", "isolated"])
+def test_lazy_imports_are_in_the_contract_and_line_numbers_are_not(tmp_path, mode):
+    def run(driver, bias, shift):
+        (tmp_path / "driver.py").write_text(driver)
+        (tmp_path / "helper.py").write_text(f"BIAS = {bias}\ndef shift(): return {shift}")
+        command = [sys.executable, "-B", "driver.py", mode]
+        return subprocess.run(command, capture_output=True, text=True).stderr
+
+    assert "3 trials" in run(MODERN, 1, 1)
+    assert "6 trials" in run(f"# A comment.\n{MODERN}", 1, 1)
+    assert "helper.BIAS has changed" in run(MODERN, 2, 1)
+    assert "code of shift has changed" in run(MODERN, 1, 2)

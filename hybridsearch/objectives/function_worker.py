@@ -8,6 +8,7 @@ import inspect
 import linecache
 import math
 import mmap
+import multiprocessing
 import os
 import pickle
 import re
@@ -122,6 +123,8 @@ def run(call: object, judge: Judge | None) -> bytes:
         numpy_random.seed()
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
+    # The objective and its edits exist only in this process's memory, so a pool must fork too.
+    multiprocessing.set_start_method("fork", force=True)
     trial = Trial(call.proposal, judge=judge)
     if call.modules:
         sys.path.insert(0, call.modules)
@@ -165,7 +168,6 @@ def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: 
     scope["__name__"] = EDIT_MODULE
     module = sys.modules.setdefault(EDIT_MODULE, ModuleType(EDIT_MODULE))
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    # This inherits `annotations` from __future__: they may name what never reached this process.
     exec(compile(_with_class(ast.parse(source, file), name), file, "exec"), scope)
     vars(module).update(scope)  # `multiprocessing` finds an edit's helpers there.
     _redirect(function, scope[name])

@@ -6,7 +6,7 @@ import contextlib
 import dis
 from bisect import bisect_left
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, LazyImportType
 from typing import Any
 
 
@@ -26,13 +26,28 @@ def instructions(code: CodeType) -> list[tuple[str, Any]]:
             for step in dis.get_instructions(inner)
             if step.opname not in ("NOP", "EXTENDED_ARG") and not isinstance(step.argval, CodeType)
         ]
+        # A class's body loads its own line number, and stores it.
+        steps = [s for s, then in zip(steps, [*steps[1:], None], strict=True) if not _is_line(then)]
         offsets = [step.offset for step in steps]
         # Where a jump lands tells which block a statement is in.
         found += [
-            (s.opname, bisect_left(offsets, s.argval) if s.opcode in dis.hasjrel else s.argval)
+            (s.opname, bisect_left(offsets, s.argval) if s.opcode in dis.hasjump else s.argval)
             for s in steps
         ]
     return found
+
+
+def _is_line(step: dis.Instruction | None) -> bool:
+    return step is not None and (step.opname, step.argval) == ("STORE_NAME", "__firstlineno__")
+
+
+def resolved(value: Any) -> Any:
+    """What a `lazy import` stands for, or None where it fails, as its first use then will."""
+    if not isinstance(value, LazyImportType):
+        return value
+    with contextlib.suppress(Exception):
+        return value.resolve()
+    return None
 
 
 def attributes_of(thing: Any) -> dict[str, Any] | None:

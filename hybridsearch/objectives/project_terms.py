@@ -25,7 +25,7 @@ _INCIDENTAL = re.compile(
     r"|[^/]*\.(md|rst|log|patch|diff)|logs?/.*\.(log|out)|nohup\.out|slurm-[^/]*\.out|(.*/)?\.gitignore|hybridsearch[^/]*\.toml"
     rf"|{EXPORT.pattern}|autoresearch\.jsonl|\.auto/(log\.jsonl|.*\.md)"
 )
-_IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
+_IMPORT = re.compile(rb"^[ \t]*(?:lazy[ \t]+)?(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 _STATEMENT = re.compile(rb"import .*|from \S+ import")
 _TUNED = re.compile(rb"\w ?= ?[^\s#]+ +# ?tune:")
 _DRIVER = re.compile(rb"\bStudy\(")

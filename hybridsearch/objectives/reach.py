@@ -17,7 +17,7 @@ from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from hybridsearch.objectives.introspection import attributes_of, closure_of, instructions
+from hybridsearch.objectives.introspection import attributes_of, closure_of, instructions, resolved
 from hybridsearch.objectives.project_terms import digest, path_digest
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
@@ -104,7 +104,7 @@ class Reach:
             self._add(term or f"code of {function.__qualname__}", code)
         named = {name for opname, name in steps if opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         scope = function.__globals__
-        reached = {name: scope[name] for name in sorted(named) if name in scope}
+        reached = {name: resolved(scope[name]) for name in sorted(named) if name in scope}
         attributes = {name for opname, name in steps if opname in _ATTRIBUTE}
         self._words |= attributes
         reached |= closure_of(function)
@@ -114,7 +114,7 @@ class Reach:
             self._data(name, value)
             if isinstance(value, ModuleType) and is_own(value.__name__):
                 for attribute in sorted(attributes & vars(value).keys()):
-                    self._data(f"{name}.{attribute}", vars(value)[attribute])
+                    self._data(f"{name}.{attribute}", resolved(vars(value)[attribute]))
         constants = [value for opname, value in steps if opname == "LOAD_CONST"]
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         self._paths(
@@ -169,7 +169,7 @@ class Reach:
     def _split(self, value: Any) -> tuple[object, dict[str, object]]:
         """What is left of a value without its parts, and those by their labels."""
         kind = type(value)
-        if kind is dict or (kind.__module__.startswith("pandas") and hasattr(value, "columns")):
+        if kind in (dict, frozendict) or (kind.__module__.startswith("pandas") and hasattr(value, "columns")):
             items = dict(islice(value.items(), _MAX_PARTS + 1))
             labelled = {f"[{key!a:.50}]": item for key, item in items.items()}
             # Two parts with one label would leave one out.
@@ -220,7 +220,7 @@ class Reach:
             else:
                 for item in value:
                     self._feed(item, put)
-        elif isinstance(value, dict):
+        elif isinstance(value, dict | frozendict):
             self._feed([list(value), list(value.values())], put)
         elif isinstance(value, set | frozenset):
             self._feed(sorted(map(self._digest, value)), put)
@@ -269,6 +269,8 @@ class Reach:
             self._definition(base)
         for name, member in list(vars(value).items()):
             member = getattr(member, "__func__", None) or getattr(member, "fget", member)
+            if name == "__annotate_func__":  # Through it, a class's line number is in reach.
+                continue
             if isinstance(member, FunctionType):
                 self._definition(member)
             elif not (name.endswith("_") or name.startswith("_abc")):

@@ -34,17 +34,18 @@ class Safety:
         self._reach = np.maximum(squared_distances(failed, worked).min(axis=1), 1e-6) / 2
         outcomes = np.r_[np.ones(len(worked)), np.zeros(len(failed))]
         self._model = LogisticRegression(
-            C=SHARPNESS, solver="liblinear", intercept_scaling=3, random_state=0
+            alpha=1 / SHARPNESS, solver="liblinear", fit_intercept=False, random_state=0
         ).fit(self._inputs(np.r_[worked, failed]), outcomes)
 
     def _inputs(self, x: Array) -> Array:
         bumps = BUMP * np.exp(-squared_distances(x, self._failed) / self._reach)
         u = x - self._centre
-        return np.hstack([u, SQUARE * u * u, u @ self._laws, bumps])
+        # The constant is the intercept's. It is large, so that the penalty holds it back less.
+        return np.hstack([u, SQUARE * u * u, u @ self._laws, bumps, np.full((len(x), 1), 3.0)])
 
     def log_probability(self, x: Array) -> Array:
         """Of a run that works."""
-        odds = self._inputs(x) @ self._model.coef_[0] + self._model.intercept_[0]
+        odds = self._inputs(x) @ self._model.coef_[0]
         return np.asarray(-np.logaddexp(0, -odds))
 
 

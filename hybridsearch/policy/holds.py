@@ -100,7 +100,7 @@ def _drops_time_check(diff: str, added: list[str]) -> bool:
 
 
 def _unseeded(lines: list[str]) -> str:
-    code = (line for line in lines if not re.match(r"(import|from|#include)\b", line))
+    code = (line for line in lines if not re.match(r"(import|from|lazy|#include)\b", line))
     return re.sub(r"[\s,;]|\b(const|int)\b", "", "".join(_SEEDING.sub("", line) for line in code))
 
 

@@ -119,7 +119,7 @@ def imported(root: Path, script: str) -> list[str]:
     """The project's own modules that a script imports, less those that judge it."""
     folder, suffix, paths = Path(script).parent, Path(script).suffix, []
     if suffix == ".py":
-        found = re.findall(r"(?m)^(?:from|import)[ \t]+(\w[\w.]*)", read(root / script))
+        found = re.findall(r"(?m)^(?:lazy[ \t]+)?(?:from|import)[ \t]+(\w[\w.]*)", read(root / script))
         paths = [
             base / f"{name.replace('.', '/')}.py" for name in found for base in (folder, Path())
         ]

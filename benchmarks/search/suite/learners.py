@@ -178,7 +178,7 @@ def pipeline_digits(name: str) -> Problem:
     models = {
         "tree": lambda **own: DecisionTreeClassifier(random_state=0, **own),
         "neighbours": lambda **own: KNeighborsClassifier(algorithm="brute", **own),
-        "linear": lambda **own: LogisticRegression(max_iter=30, **own),
+        "linear": lambda C: LogisticRegression(max_iter=30, alpha=1 / C),
     }
 
     def loss(params: Params, state: int) -> Any:
