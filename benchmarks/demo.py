@@ -1,7 +1,5 @@
 """The demo with the local model against the same budget without one, over several seeds."""
 
-from __future__ import annotations
-
 import argparse
 import subprocess
 import sys

@@ -3,8 +3,6 @@
 The real policy decides, over the real state. Runs are drawn from a formula, and edits are stubs.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections import Counter

@@ -17,17 +17,12 @@ from hybridsearch.space import Choice, Float, Int
 from hybridsearch.study import Study
 from hybridsearch.trial import Trial
 from hybridsearch.unsupported import missing
+lazy from hybridsearch.interop.sampler import AutoSampler
 
-if TYPE_CHECKING:
-    from hybridsearch.interop.sampler import AutoSampler
-else:
+if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name != "AutoSampler":
-            raise missing("hybridsearch", name)
-        from hybridsearch.interop.sampler import AutoSampler  # It imports Optuna.
-
-        return AutoSampler
+        raise missing("hybridsearch", name)
 
 
 __all__ = [

@@ -1,7 +1,5 @@
 """Bringing the winner to the user's files, or to a branch. Nothing else writes there."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile

@@ -1,7 +1,5 @@
 """`ask` and `tell`: the caller runs the trials, so nothing is repeated or confirmed."""
 
-from __future__ import annotations
-
 import time
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Work in threads, whose results are taken up one at a time in the thread that started it."""
 
-from __future__ import annotations
-
 import queue
 import threading
 from collections.abc import Callable, Iterator

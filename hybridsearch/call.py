@@ -1,7 +1,5 @@
 """One call of `Study.optimize`: its arguments, checked, and the loop that they describe."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.util
 import math
@@ -12,7 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from hybridsearch.advisor.advisor import Advisor
 from hybridsearch.advisor.instructions import Instructions
@@ -39,10 +37,8 @@ from hybridsearch.repo import Repo
 from hybridsearch.report.progress import Progress
 from hybridsearch.search import Search
 from hybridsearch.space import tunable
-
-if TYPE_CHECKING:
-    from hybridsearch.objectives.cluster import Cluster
-    from hybridsearch.pruning import Pruning
+lazy from hybridsearch.objectives.cluster import Cluster
+lazy from hybridsearch.pruning import Pruning
 
 #: Each slot takes a thread here.
 MAX_JOBS = 1024
@@ -118,15 +114,11 @@ class Call:
             raise InvalidInput("`executor` runs scripts and callables only.")
         if not importlib.util.find_spec("distributed"):
             raise InvalidInput("`executor` needs Dask: install hybridsearch's `cluster` extra.")
-        from hybridsearch.objectives.cluster import Cluster
-
         return Cluster(self.executor, study.path, self._devices)
 
     def _pruning(self) -> Pruning | None:
         if self.pruner is None:
             return None
-        from hybridsearch.pruning import Pruning
-
         return Pruning(self.pruner, script=isinstance(self.objective, Script))
 
     def _objective(

@@ -1,21 +1,16 @@
 """How many trials may run at once: as many as there are slots now, and as the metric can bear."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from hybridsearch import events as ev
 from hybridsearch.crowding import Crowding, Work
 from hybridsearch.keys import redact
 from hybridsearch.policy.decisions import Rules
 from hybridsearch.state import State
-
-if TYPE_CHECKING:
-    from hybridsearch.objectives.cluster_pool import Pool
+lazy from hybridsearch.objectives.cluster_pool import Pool
 
 Record = Callable[[ev.Event], None]
 

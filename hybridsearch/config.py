@@ -1,7 +1,5 @@
 """Reading `hybridsearch.toml`, whose tables mirror `Study`, `Script` and `optimize`."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import tomllib

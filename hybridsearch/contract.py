@@ -1,7 +1,5 @@
 """Comparing the terms that make runs comparable."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Set
 
 #: A term with such a prefix counts only where both sides have it. Data and packages come and go

@@ -5,13 +5,11 @@ the matter at the cost of that one run. Otherwise runs alone and runs in company
 Company can only make a timing worse, so no trial that ran meanwhile can win by it.
 """
 
-from __future__ import annotations
-
 import math
 import re
 import statistics
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from hybridsearch import policy
 from hybridsearch.policy import sabotage
@@ -31,8 +29,8 @@ _TIMING = re.compile(
 _IN_TURN = "Trials now run one at a time"
 _ADVICE = "If it is a timing, use one job"
 
-Work: TypeAlias = Run | Consult | Repair
-Step: TypeAlias = Literal["alone", "crowded", "harmless", "harmful"]
+type Work = Run | Consult | Repair
+type Step = Literal["alone", "crowded", "harmless", "harmful"]
 
 
 def next_step(first: float, alone: Sequence[float], crowded: Sequence[float], named: bool) -> Step:

@@ -1,8 +1,6 @@
 """What a journal holds. These classes are the stored format: see docs/architecture.md."""
 
-from __future__ import annotations
-
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -14,15 +12,13 @@ FORMAT = 1
 #: and "earlier" is the best point of an earlier line.
 NOT_THE_OPTIMIZER = ("user", "llm", "control", "import", "earlier")
 
-Direction: TypeAlias = Literal["minimize", "maximize"]
-Purpose: TypeAlias = Literal["baseline", "search", "confirmation", "drift", "sabotage", "holdout"]
-Outcome: TypeAlias = Literal[
-    "measured", "infeasible", "rejected", "broken", "pruned", "interrupted"
-]
+Direction = Literal["minimize", "maximize"]
+type Purpose = Literal["baseline", "search", "confirmation", "drift", "sabotage", "holdout"]
+type Outcome = Literal["measured", "infeasible", "rejected", "broken", "pruned", "interrupted"]
 #: How a discarded edit did against its parent. One that was ahead lost to a better point.
 #: A user's change is "undone" when they take it back before its verdict.
-Standing: TypeAlias = Literal["level", "tied", "behind", "ahead", "undone"]
-StopReason: TypeAlias = Literal[
+type Standing = Literal["level", "tied", "behind", "ahead", "undone"]
+type StopReason = Literal[
     "trials", "timeout", "target", "cost", "plateau", "regressions", "failures", "invalid",
     "review", "user",
 ]  # fmt: skip
@@ -270,7 +266,7 @@ class Resumed(_Event, frozen=True):
     holdout: str = ""
 
 
-Event: TypeAlias = (
+type Event = (
     Created
     | Reconfigured
     | LineOpened

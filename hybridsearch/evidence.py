@@ -1,10 +1,10 @@
 """How noisy the metric is."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+
+lazy from scipy.special import stdtrit
 
 from hybridsearch.records import Line, Node, Point, average
 
@@ -61,8 +61,6 @@ def spread(losses: list[float]) -> Noise:
 
 def quantile(confidence: float, dof: int) -> float:
     """Of Student's t distribution."""
-    from scipy.special import stdtrit
-
     return float(stdtrit(max(dof, 1), confidence))
 
 

@@ -1,7 +1,5 @@
 """Taking in what the user has changed in the editable code since the last call."""
 
-from __future__ import annotations
-
 from hybridsearch import events as ev
 from hybridsearch import versions
 from hybridsearch.advisor import retry
@@ -131,7 +129,7 @@ def _with_edits(
         try:
             merged = retry.merged(repo, objective.with_values(files, values), [edit])
             versions.fingerprint(objective, merged)
-        except (Unusable, InvalidInput):
+        except Unusable, InvalidInput:
             return files, count
         files = merged
     return files, len(edits)

@@ -1,7 +1,5 @@
 """The append-only file that is a study's only record."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time
@@ -10,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+lazy from filelock import FileLock, Timeout
 
 from hybridsearch.errors import StudyUnavailable
 from hybridsearch.events import FORMAT, Created, Event
@@ -122,8 +121,6 @@ class Journal:
         if self._file is not None:  # A callback may enqueue a trial during a run.
             yield
             return
-        from filelock import FileLock, Timeout
-
         self._inspect()
         lock = FileLock(self.path.with_name("lock"), timeout=0.5)
         try:

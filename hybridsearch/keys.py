@@ -1,11 +1,11 @@
 """Keeping LLM keys out of trials, and every known secret out of records."""
 
-from __future__ import annotations
-
 import io
 import os
 import re
 from collections.abc import Iterator
+
+lazy from dotenv.parser import parse_stream
 
 _KEY = re.compile(
     "(OPENAI|AZURE_OPENAI|ANTHROPIC|CLAUDE_CODE|CODEX|GOOGLE|GEMINI|OLLAMA|OPENROUTER|GROQ|MISTRAL"
@@ -57,8 +57,6 @@ def environment_without_keys() -> dict[str, str]:
 
 def dotenv_without_keys(data: bytes) -> bytes:
     """A file of `NAME=VALUE` lines, less its LLM keys. Its secrets are redacted from now on."""
-    from dotenv.parser import parse_stream
-
     kept, keys = [], _llm_keys()
     for binding in parse_stream(io.StringIO(os.fsdecode(data))):
         name = (binding.key or "").removeprefix("\ufeff")

@@ -1,16 +1,13 @@
 """Bounds on secondary metrics."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from hybridsearch.errors import InvalidInput
 
-Limits: TypeAlias = str | Sequence[str] | Mapping[str, float | str]
+type Limits = str | Sequence[str] | Mapping[str, float | str]
 
 _COMPARE = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _LIMIT = re.compile(

@@ -1,7 +1,5 @@
 """Carries out the policy's decisions, one completion at a time."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from hybridsearch import events as ev
 from hybridsearch import policy, trial_events
+from hybridsearch.advisor.advisor import Advisor
 from hybridsearch.advisor.meter import BudgetSpent
 from hybridsearch.background import Background
 from hybridsearch.capacity import Capacity, learn
@@ -28,8 +27,7 @@ from hybridsearch.repo import Repo
 from hybridsearch.search import Search
 from hybridsearch.state import State
 
-if TYPE_CHECKING:
-    from hybridsearch.advisor.advisor import Advisor
+if TYPE_CHECKING:  # A dataclass would resolve a lazy import, and this one brings Optuna.
     from hybridsearch.pruning import Pruning
 
 T = TypeVar("T")

@@ -4,21 +4,20 @@ Git merges whole lines, and so gives up where one side changed a value and the o
 beside it or above it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate
 from textwrap import dedent
-from typing import TypeAlias
 
 #: The start and the end of a stretch of the base, and what takes its place.
-Change: TypeAlias = tuple[int, int, str]
+type Change = tuple[int, int, str]
 
 _LINES, _WORDS = re.compile(r".*\n|.+"), re.compile(r"[\w.]+|[ \t]+|(?s:.)")
 #: A definition's name, or a simple statement that does harm when it is doubled.
-_STATEMENT = re.compile(r"^(?:def|class) \w+|^(?!import |from |lazy |[@#\s]).*\w.*(?<![:{(,])$", re.M)
+_STATEMENT = re.compile(
+    r"^(?:def|class) \w+|^(?!(?:import|from|lazy) |[@#\s]).*\w.*(?<![:{(,])$", re.M
+)
 
 
 def merge(base: str, mine: str, theirs: str) -> str | None:

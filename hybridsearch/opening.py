@@ -1,7 +1,5 @@
 """Matching an objective to a study at the start of a call: same line, new node, or new line."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from hybridsearch import contract, hand_edits, versions

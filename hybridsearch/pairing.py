@@ -1,7 +1,5 @@
 """Comparing points on the same seeds, so that what a seed does to all of them cancels."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Asking one of Optuna's pruners about a run's intermediate values."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 

@@ -1,12 +1,12 @@
 """The things that a study consists of. Only `State` changes them."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
+
+lazy from optuna.trial import TrialState
 
 from hybridsearch.events import (
     Claim,
@@ -20,6 +20,7 @@ from hybridsearch.events import (
 )
 from hybridsearch.space import Params, Space, fits, shape
 from hybridsearch.unsupported import missing
+lazy from hybridsearch.markup import render
 
 
 def average(losses: list[float]) -> float:
@@ -71,8 +72,6 @@ class TrialRecord:
     @property
     def state(self) -> Any:
         """The outcome as Optuna's `TrialState`, for callbacks written against Optuna."""
-        from optuna.trial import TrialState
-
         return TrialState[self.state_name]
 
     @property
@@ -80,8 +79,6 @@ class TrialRecord:
         return None if self.value is None else [self.value]
 
     def _repr_html_(self) -> str:
-        from hybridsearch.markup import render
-
         return render("trial.html", trial=self)
 
     if not TYPE_CHECKING:
@@ -253,8 +250,6 @@ class Node:
         return f"Node({self.number}, {self.hypothesis!r}, {self.state}, promoted={self.promoted})"
 
     def _repr_html_(self) -> str:
-        from hybridsearch.markup import render
-
         return render("node.html", node=self)
 
 

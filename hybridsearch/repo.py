@@ -4,8 +4,6 @@ Objects are read and written directly, with no index and no git process, so that
 filter, signing key or identity of the user's comes into it.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import stat
@@ -17,13 +15,16 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
+
+lazy from gitdb import GitDB, IStream
+lazy from gitdb.exc import BadObject
 
 from hybridsearch.errors import HybridSearchError, StudyUnavailable
 
-Files: TypeAlias = dict[str, str]
+type Files = dict[str, str]
 #: A mode and an object's name.
-Entry: TypeAlias = tuple[int, bytes]
+type Entry = tuple[int, bytes]
 
 NAME = "repo.git"
 FILE, EXECUTABLE, LINK, FOLDER = 0o100644, 0o100755, 0o120000, 0o040000
@@ -44,8 +45,6 @@ def git_python() -> Any:
 
 class Repo:
     def __init__(self, study: Path) -> None:
-        from gitdb import GitDB
-
         self.path = study / NAME
         self._lock = threading.RLock()
         if not os.path.lexists(self.path):
@@ -72,17 +71,13 @@ class Repo:
         return mark.is_file() and mark.read_bytes() == b"%d" % self.path.stat().st_ino
 
     def load(self, name: bytes) -> bytes:
-        from gitdb.exc import BadObject
-
         with self._lock:
             try:
                 return bytes(self._objects.stream(name).read())
-            except (BadObject, ValueError, zlib.error):
+            except BadObject, ValueError, zlib.error:
                 raise StudyUnavailable(f"{self.path} has lost the object {name.hex()}.") from None
 
     def store(self, data: bytes, kind: bytes = b"blob") -> bytes:
-        from gitdb import IStream
-
         with self._lock:
             return bytes(self._objects.store(IStream(kind, len(data), BytesIO(data))).binsha)
 

@@ -1,7 +1,5 @@
 """A person's verdict on a held node."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from hybridsearch import events as ev

@@ -1,7 +1,5 @@
 """Feeds a node's history, and what it inherits, to an optimiser. There is no other way in."""
 
-from __future__ import annotations
-
 import hashlib
 import warnings
 from collections.abc import Callable, Sequence
@@ -10,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+lazy from threadpoolctl import ThreadpoolController
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.events import Imported, Steered
@@ -30,8 +29,6 @@ def derive_seed(seed: int, *labels: object) -> int:
 
 @cache
 def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()
 
 
@@ -140,7 +137,7 @@ def _focus(node: Node, names: Sequence[str], rng: np.random.Generator) -> Steere
         return None
     if line.widening and not line.active_steer:
         # Redrawing every parameter at once would be a random search.
-        return Steered(widen=tuple(names[i] for i in rng.permutation(len(names))[:3]))
+        return Steered(widen=tuple(names[i] for i in rng.permutation(len(names))[:3].tolist()))
     return line.active_steer
 
 

@@ -1,18 +1,16 @@
 """Parameter ranges, and their mapping to the unit interval."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Struct, structs
 
 from hybridsearch.errors import InvalidInput
 
-Value: TypeAlias = bool | int | float | str | tuple[Any, ...] | None
-Params: TypeAlias = dict[str, Value]
+type Value = bool | int | float | str | tuple[Any, ...] | None
+type Params = dict[str, Value]
 
 MAX_PARAMETERS = 500
 
@@ -227,8 +225,8 @@ class Choice(_Range, frozen=True, tag="choice"):
         return self.choices[min(int(unit * self.size), len(self.choices) - 1)]
 
 
-Range: TypeAlias = Float | Int | Choice
-Space: TypeAlias = dict[str, Range]
+Range = Float | Int | Choice
+type Space = dict[str, Range]
 
 
 def covering(known: Range, seen: Range) -> Range:

@@ -1,7 +1,5 @@
 """A study's state, as a fold over its events."""
 
-from __future__ import annotations
-
 import math
 
 from hybridsearch import events as ev

@@ -1,7 +1,5 @@
 """The class that people use."""
 
-from __future__ import annotations
-
 import errno
 import os
 import tempfile
@@ -12,6 +10,12 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+
+lazy import optuna
+lazy from optuna.distributions import BaseDistribution
+lazy from optuna.pruners import BasePruner
+lazy from optuna.samplers import BaseSampler
+lazy from optuna.trial import FrozenTrial
 
 from hybridsearch import events as ev
 from hybridsearch import optimizers
@@ -27,17 +31,13 @@ from hybridsearch.space import Params, as_value
 from hybridsearch.trial import Trial, as_json
 from hybridsearch.unsupported import EXPORT, FOLDER, LIMITS, explained, missing
 from hybridsearch.view import StudyView
-
-if TYPE_CHECKING:
-    import optuna
-    from optuna.distributions import BaseDistribution
-    from optuna.pruners import BasePruner
-    from optuna.samplers import BaseSampler
-    from optuna.trial import FrozenTrial
-
-    from hybridsearch.loop import Loop
-    from hybridsearch.objectives.protocol import Task
-    from hybridsearch.search import Search
+lazy from hybridsearch.asking import ask, suggest, tell
+lazy from hybridsearch.call import Call
+lazy from hybridsearch.interop.importing import imported
+lazy from hybridsearch.loop import Loop
+lazy from hybridsearch.objectives.protocol import Task
+lazy from hybridsearch.reviewing import approve, decline
+lazy from hybridsearch.search import Search
 
 Function = Callable[..., Any]
 
@@ -102,8 +102,6 @@ class Study(StudyView):
             ) from error
 
     def _search(self, feasible: Callable[[Params], bool] | None = None) -> Search:
-        from hybridsearch.search import Search
-
         state = self._state
         optimizer = state.optimizer if self._optimizer is None else self._optimizer
         factory = optimizers.factory(optimizer)
@@ -144,8 +142,6 @@ class Study(StudyView):
 
         `n_trials` and `timeout` count this call, and `max_cost` the whole study.
         """
-        from hybridsearch.call import Call
-
         if self._loop:
             raise StudyUnavailable("`optimize` is already running on this study.")
         call = Call(
@@ -187,15 +183,11 @@ class Study(StudyView):
 
     def approve(self, node: Node | int) -> None:
         """Accept a node that is held for review. It wins if it still beats the best."""
-        from hybridsearch.reviewing import approve
-
         with self._journal.lock, self._writing():
             approve(self._journal, self._repo, node.number if isinstance(node, Node) else node)
 
     def decline(self, node: Node | int) -> None:
         """Drop a node that is held for review. It is never retried, and the LLM is told."""
-        from hybridsearch.reviewing import decline
-
         with self._journal.lock, self._writing():
             decline(self._journal, node.number if isinstance(node, Node) else node)
 
@@ -215,8 +207,6 @@ class Study(StudyView):
 
     def add_trials(self, trials: optuna.Study | Iterable[FrozenTrial]) -> None:
         """Let Optuna's trials guide the optimiser. The best is run again; none is a measurement."""
-        from hybridsearch.interop.importing import imported
-
         with self._journal.lock, self._writing():
             for event in imported(trials, self.direction, self._state.imported):
                 self._journal.record(event)
@@ -227,8 +217,6 @@ class Study(StudyView):
 
     def ask(self, fixed_distributions: Mapping[str, BaseDistribution] | None = None) -> Trial:
         """A trial to run yourself, and then to `tell`."""
-        from hybridsearch.asking import ask, suggest
-
         with self._journal.lock, self._writing():
             self._asking = self._asking or self._search()
             trial = ask(self._journal, self._asking, self.direction)
@@ -240,8 +228,6 @@ class Study(StudyView):
     @explained
     def tell(self, trial: Trial | int, values: object = None, state: object = None) -> TrialRecord:
         """Report an asked trial's value. NaN, or Optuna's FAIL state, is a failure."""
-        from hybridsearch.asking import tell
-
         asked = trial if isinstance(trial, Trial) else self._asked.get(trial)
         if asked is None:
             raise InvalidInput(

@@ -1,7 +1,5 @@
 """The part of the fold that enters trials into their node and line."""
 
-from __future__ import annotations
-
 import bisect
 import math
 

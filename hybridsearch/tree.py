@@ -1,14 +1,10 @@
 """The part of the fold that grows the tree, and holds it to its rules."""
 
-from __future__ import annotations
-
-from typing import TypeAlias
-
 from hybridsearch import events as ev
 from hybridsearch import pairing
 from hybridsearch.records import Bush, Line, Node, Point
 
-TreeEvent: TypeAlias = (
+type TreeEvent = (
     ev.BushBegun | ev.StepEnded | ev.RetryDropped | ev.NodeAdded | ev.NodeRepaired | ev.NodeClosed
     | ev.Held | ev.Approved | ev.Declined | ev.Promoted | ev.Withdrawn | ev.Dismissed
 )  # fmt: skip

@@ -1,13 +1,11 @@
 """The object that an objective function is called with."""
 
-from __future__ import annotations
-
 import math
 import operator
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.space import (
@@ -30,7 +28,7 @@ T = TypeVar("T")
 MAX_STEPS = 10_000
 
 #: Takes a step and the value there, and says whether to prune the run.
-Judge: TypeAlias = Callable[[int, float], bool]
+type Judge = Callable[[int, float], bool]
 
 _NO_DEFAULT: Any = sentinel("_NO_DEFAULT")
 

@@ -1,7 +1,5 @@
 """Turning a decision to run into the event that starts a trial, and a result into its end."""
 
-from __future__ import annotations
-
 import math
 import time
 import warnings

@@ -1,7 +1,5 @@
 """What to say to somebody who reaches for a part of Optuna that is not here."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -51,7 +49,7 @@ def missing(owner: str, name: str) -> AttributeError:
     return AttributeError(f"{owner} has no `{name}`{advice}")
 
 
-def explained(function: Callable[P, T]) -> Callable[P, T]:
+def explained[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Answer a keyword that only Optuna takes with what to do instead."""
     code = function.__code__
     foreign = _ADVICE.keys() - code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

@@ -1,12 +1,13 @@
 """Versions of the editable code: telling them apart, comparing them and committing them."""
 
-from __future__ import annotations
-
 import ast
 import difflib
 import hashlib
 import io
 import re
+
+lazy from pygments.lexers import find_lexer_class_for_filename
+lazy from pygments.token import Comment, String, is_token_subtype
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.events import Code
@@ -53,9 +54,6 @@ def _code(path: str, text: str) -> object:
             ):
                 del node.body[0]
         return ast.dump(tree)
-    from pygments.lexers import find_lexer_class_for_filename
-    from pygments.token import Comment, String, is_token_subtype
-
     lexer = find_lexer_class_for_filename(path)
     # In prose and in data, every character may count.
     if lexer is None or re.search(r"\.(txt|md|rst|csv|tsv)$", path):

@@ -1,11 +1,12 @@
 """The part of `Study` that only reads."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import optuna
+lazy import pandas as pd
+lazy from optuna.trial import TrialState
 
 from hybridsearch import events as ev
 from hybridsearch.errors import InvalidInput
@@ -16,11 +17,13 @@ from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Params
 from hybridsearch.state import State
 from hybridsearch.unsupported import explained
-
-if TYPE_CHECKING:
-    import optuna
-    import pandas as pd
-    from optuna.trial import TrialState
+lazy from hybridsearch.interop.exporting import export
+lazy from hybridsearch.objectives import outputs
+lazy from hybridsearch.report import page
+lazy from hybridsearch.report.notebook import card, watch
+lazy from hybridsearch.report.summary import summary
+lazy from hybridsearch.report.tables import trials_dataframe
+lazy from hybridsearch.versions import files_of
 
 
 class StudyView:
@@ -88,8 +91,6 @@ class StudyView:
     @property
     def best_files(self) -> Files:
         """The text of each edited or tuned file, with the best values written in."""
-        from hybridsearch.versions import files_of
-
         return files_of(self._repo(), self._best) if self._best.node.code.paths else {}
 
     @property
@@ -100,39 +101,27 @@ class StudyView:
     @property
     def best_outputs(self) -> Path | None:
         """The folder with the winner's `outputs`."""
-        from hybridsearch.objectives import outputs
-
         folder = outputs.kept(self.path, self._best.runs[-1].number)
         return folder if folder.exists() else None
 
     def summary(self) -> str:
-        from hybridsearch.report.summary import summary
-
         return summary(self._state)
 
     @explained
     def trials_dataframe(self) -> pd.DataFrame:
-        from hybridsearch.report.tables import trials_dataframe
-
         return trials_dataframe(self._state)
 
     def report(self, path: PathLike | None = None) -> Path:
         """Write the morning report, by default into the study's folder, and return its path."""
-        from hybridsearch.report import page
-
         file = page.destination(self.path, path)
         page.write(self._state, self.path, file)
         return file
 
     def watch(self, timeout: float | None = None) -> None:
         """Show the study while another process runs it, until that run ends."""
-        from hybridsearch.report.notebook import watch
-
         watch(self._journal, timeout)
 
     def _repr_html_(self) -> str:
-        from hybridsearch.report.notebook import card
-
         return card(self._state)
 
     def to_optuna(
@@ -141,6 +130,4 @@ class StudyView:
         study_name: str | None = None,
     ) -> optuna.Study:
         """The present line as an Optuna study: in memory, or in a storage, URL or SQLite file."""
-        from hybridsearch.interop.exporting import export
-
         return export(self._state, self.path, storage, study_name)

@@ -43,6 +43,13 @@ def test_importing_loads_nothing_heavy():
     assert heavy.isdisjoint(loaded)
 
 
+def test_a_plain_study_loads_nothing_that_it_does_not_use():
+    run = "hs.Study(optimizer='random').optimize(lambda t: t.suggest_float('x', 0, 1), 4)"
+    code = f"import sys, hybridsearch as hs; {run}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"optuna", "distributed", "pandas", "pydantic_ai", "plotly"}.isdisjoint(loaded)
+
+
 def test_the_readme_example_runs(tmp_path):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert 'llm="local"' in example

@@ -139,6 +139,9 @@ TABLE = frozendict(bias=1, unset=sentinel("UNSET"))
 def part(trial: OnlyForCheckers):
     return trial.suggest_float("x", 0, 1)
 
+def gate(trial: OnlyForCheckers):
+    return True
+
 def objective(trial):
     class Inner:
         size: int = 1
@@ -147,7 +150,7 @@ def objective(trial):
     return part(trial) + helper.BIAS + shift() + Settings().scale + TABLE["bias"] + Inner.size
 
 study = hs.Study("study", optimizer="random")
-study.optimize(objective, 3, editable=[part] * (sys.argv[1] == "isolated"))
+study.optimize(objective, 3, gate=gate, editable=[part] * (sys.argv[1] == "isolated"))
 """
 
 

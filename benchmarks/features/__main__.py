@@ -1,7 +1,5 @@
 """`make bench-features`: held-out RMSE of the questions that the local model finds."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 import tempfile

@@ -1,7 +1,5 @@
 """What the questions have to beat. Both peers learn from the same development rows."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

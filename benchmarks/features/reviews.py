@@ -1,7 +1,5 @@
 """The rated sentences, split by review."""
 
-from __future__ import annotations
-
 import csv
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Measures tuning and editing together against the rivals. See docs/benchmark-hybrid.md."""
 
-from __future__ import annotations
-
 import argparse
 import tempfile
 from pathlib import Path

@@ -1,7 +1,5 @@
 """OpenEvolve, from its own command line, with the pool and nudges as its model."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

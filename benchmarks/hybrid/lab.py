@@ -1,7 +1,5 @@
 """Evaluations in this process, remembered on disk and shared between methods."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import math

@@ -1,7 +1,5 @@
 """The real local model against no model, with the same number of evaluations."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Sequence

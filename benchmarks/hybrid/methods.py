@@ -1,7 +1,5 @@
 """Every method by name, and its curve: the held-out loss of its answer after each evaluation."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterator

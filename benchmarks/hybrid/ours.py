@@ -1,7 +1,5 @@
 """`Study.optimize` with default settings, the pool as its model, and its ablations."""
 
-from __future__ import annotations
-
 import shlex
 import shutil
 import sys

@@ -1,7 +1,5 @@
 """A task's base program, and the edits that stand in for a model's ideas."""
 
-from __future__ import annotations
-
 import random
 import re
 import tomllib

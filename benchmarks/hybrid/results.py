@@ -1,16 +1,14 @@
 """From curves to the tables in docs/benchmark-hybrid.md."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 #: By task and by method, a row of held-out losses for each seed.
-Curves: TypeAlias = Mapping[str, Mapping[str, Array]]
+type Curves = Mapping[str, Mapping[str, Array]]
 
 
 def mean(rows: Array) -> Array:

@@ -3,8 +3,6 @@
 They all evaluate on one fixed seed unless told otherwise, which pairs every comparison for free.
 """
 
-from __future__ import annotations
-
 import math
 import random
 import statistics

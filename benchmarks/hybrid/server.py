@@ -1,7 +1,5 @@
 """A loopback server that plays the model, and runs evaluations so that no run pays for imports."""
 
-from __future__ import annotations
-
 import json
 import re
 import threading

@@ -3,8 +3,6 @@
 `held_out` scores on data that no search sees. As a script, this scores `program.py`.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import os

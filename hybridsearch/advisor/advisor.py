@@ -4,8 +4,6 @@
 no state but the record of model calls.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +36,8 @@ from hybridsearch.records import Bush, Node, Point
 from hybridsearch.repo import Files, Repo
 from hybridsearch.search import Search, derive_seed
 from hybridsearch.state import State
+lazy from hybridsearch.advisor.hosted import Hosted
+lazy from hybridsearch.advisor.local import Local
 
 #: The most editable code that goes into a prompt, in characters.
 MAX_CODE = 400_000
@@ -271,9 +271,5 @@ class Advisor:
 
 def connect(model: Model) -> Chat:
     if model.local:
-        from hybridsearch.advisor.local import Local
-
         return Local(model)
-    from hybridsearch.advisor.hosted import Hosted
-
     return Hosted(model)

@@ -1,7 +1,5 @@
 """One step with a coding agent, in a scratch copy of the files."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil
@@ -29,7 +27,7 @@ class AgentDriver:
         self.runner = Runner(dict(os.environ), objective.folder)
         try:
             program = next(word for word in shlex.split(agent.command) if "=" not in word)
-        except (ValueError, StopIteration):
+        except ValueError, StopIteration:
             raise InvalidInput(f"Cannot read the agent's command: {agent.command}") from None
         simple = not set(";&|(){}$~") & set(agent.command)
         if simple and not program.startswith(".") and not shutil.which(program):

@@ -1,7 +1,5 @@
 """A bounded account of a study, in the user's units, for a model to read."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable
 

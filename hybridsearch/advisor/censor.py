@@ -1,7 +1,5 @@
 """What a model may see of a failed run: where it failed, and nothing that quotes an answer."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The gate before a run: a prediction that could fail, and a diff that does what was said."""
 
-from __future__ import annotations
-
 import math
 import re
 

@@ -1,7 +1,5 @@
 """One step with a chat model: the hypothesis first, then the change."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -105,7 +103,7 @@ def _doubt(chat: Chat, meter: Meter, hypothesis: str, step: Step, change: Files 
         return ""
     try:
         reply = meter.ask(chat, "match", Query([("user", prompts.ask_match(hypothesis, diff))], 60))
-    except (Outage, BudgetSpent):  # The edit is paid for, and is worth its run.
+    except Outage, BudgetSpent:  # The edit is paid for, and is worth its run.
         return ""
     answer = _answer(reply.text)
     if not claims.denies(answer):

@@ -1,7 +1,5 @@
 """Reading an edit out of a model's reply. It applies whole, or not at all."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Models behind an HTTP API, through pydantic-ai."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import os

@@ -1,7 +1,5 @@
 """What the user tells the model."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

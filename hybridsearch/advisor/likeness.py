@@ -1,7 +1,5 @@
 """Telling when an edit all but repeats another."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections import Counter

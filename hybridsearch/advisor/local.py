@@ -1,7 +1,5 @@
 """A small open model, run in this process with transformers."""
 
-from __future__ import annotations
-
 import importlib.util
 import threading
 from collections.abc import Iterator
@@ -11,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+lazy import torch
+lazy import transformers
 
 from hybridsearch.advisor.models import DEFAULT_LOCAL, Model, Outage, Query, Reply
 from hybridsearch.errors import InvalidInput
@@ -19,16 +19,12 @@ from hybridsearch.objectives.runner import Cancelled
 
 def quickest_dtype() -> Any:
     """Without native support, bfloat16 reads a prompt many times slower than float32."""
-    import torch
-
     native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return torch.bfloat16 if native else torch.float32
 
 
 @lru_cache(maxsize=1)
 def _load(name: str) -> tuple[Any, Any]:
-    import transformers
-
     transformers.logging.set_verbosity_error()
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     if not tokenizer.chat_template:
@@ -43,8 +39,6 @@ def _load(name: str) -> tuple[Any, Any]:
 @contextmanager
 def idle_cores() -> Iterator[None]:
     """Threads wait for each other at every layer, so one on a busy core slows all tenfold."""
-    import torch
-
     usual = torch.get_num_threads()
     idle = sum(load < 50 for load in psutil.cpu_percent(0.1, percpu=True))
     torch.set_num_threads(max(1, min(usual, idle)))
@@ -69,8 +63,6 @@ class Local:
         self.context: int | None = model.context or 8192
 
     def complete(self, query: Query, affordable: int | None, cancel: threading.Event) -> Reply:
-        import torch
-
         try:
             tokenizer, model = _load(self._name)
         except (OSError, ValueError) as error:

@@ -1,7 +1,5 @@
 """Other tools' logs as the model's memory of what was tried. They are never measurements."""
 
-from __future__ import annotations
-
 import csv
 import json
 import math
@@ -126,7 +124,7 @@ def _read_objects(lines: Iterator[tuple[int, str]], log: Log) -> None:
                 log.begin(row.get("metricName"), row.get("bestDirection"))
             elif row.get("type") in (None, "run", "result"):
                 log.add(row)
-        except (json.JSONDecodeError, RecursionError):
+        except json.JSONDecodeError, RecursionError:
             log.faults.append(f"line {number}: it is not one whole JSON object")
         except ValueError as error:
             log.faults.append(f"line {number}: {error}")

@@ -1,7 +1,5 @@
 """Recording each model call, and keeping the study's spending under its cap."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable

@@ -1,11 +1,9 @@
 """Naming a model, and what the advisor needs from one."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 from urllib.parse import urlsplit
 
 from hybridsearch.errors import InvalidInput
@@ -13,7 +11,7 @@ from hybridsearch.objectives.script import Command, positive, shell_command
 
 DEFAULT_LOCAL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-Message: TypeAlias = tuple[Literal["user", "assistant"], str]
+type Message = tuple[Literal["user", "assistant"], str]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Finding where editable Python changes a protected module in memory, and so the scorer."""
 
-from __future__ import annotations
-
 import ast
 import math
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """The words that models are asked in."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath

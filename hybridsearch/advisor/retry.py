@@ -1,7 +1,5 @@
 """Carrying discarded edits over to another parent. No model takes part."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from hybridsearch import versions

@@ -1,7 +1,5 @@
 """What an edit has to pass before it costs a run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Preparing code for a small model, and putting right what it leaves out."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import io

@@ -4,8 +4,6 @@ Shown parameters, such a model proposes to tune them, whatever it is asked. So i
 optimiser's state when it steers, and code without parameters when it thinks of an edit.
 """
 
-from __future__ import annotations
-
 import difflib
 import json
 import re

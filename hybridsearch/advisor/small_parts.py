@@ -1,7 +1,5 @@
 """A small model writes out all that it is shown, so of a long Python file it gets one function."""
 
-from __future__ import annotations
-
 import ast
 import io
 import re

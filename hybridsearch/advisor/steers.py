@@ -1,7 +1,5 @@
 """Reading a steer out of a model's reply."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import dataclass, field

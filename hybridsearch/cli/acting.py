@@ -1,7 +1,5 @@
 """The commands that change a study or a project."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 from contextlib import suppress
@@ -15,12 +13,12 @@ from hybridsearch.journal import Journal
 from hybridsearch.repo import Repo
 from hybridsearch.study import Study
 from hybridsearch.text import count, inert
+lazy from hybridsearch import applying
+lazy from hybridsearch.demo import set_up
 
 
 def demo(arguments: Namespace) -> None:
     """Optimise a small scikit-learn script with a local model."""
-    from hybridsearch.demo import set_up
-
     arguments.where, arguments.new_line = set_up(arguments.where), False
     print(f"The demo project is in {arguments.where}", file=sys.stderr)
     run(arguments)
@@ -74,8 +72,6 @@ def decline(arguments: Namespace) -> None:
 
 def apply(arguments: Namespace) -> None:
     """Write the winner to your files, or to a new branch."""
-    from hybridsearch import applying
-
     folder, root = find_study(arguments.where)
     journal, repo = Journal(folder), Repo(folder)
     line = measured_code(journal.state)

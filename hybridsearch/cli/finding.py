@@ -1,7 +1,5 @@
 """From a path on the command line to a study or its settings."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from hybridsearch import config

@@ -1,7 +1,5 @@
 """The commands that only read a study."""
 
-from __future__ import annotations
-
 import json
 import shlex
 import sys
@@ -17,6 +15,9 @@ from hybridsearch.repo import Repo
 from hybridsearch.report import data, tables
 from hybridsearch.report.summary import summary
 from hybridsearch.text import inert
+lazy from hybridsearch.applying import winning_patch
+lazy from hybridsearch.interop import exporting
+lazy from hybridsearch.report import journal_text, page, sheets
 
 T = TypeVar("T")
 
@@ -25,7 +26,7 @@ def _print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def _numbered(things: Sequence[T], number: int, noun: str) -> T:
+def _numbered[T](things: Sequence[T], number: int, noun: str) -> T:
     if not 0 <= number < len(things):
         raise InvalidInput(f"There is no {noun} {number}: the study has {len(things)}.")
     return things[number]
@@ -61,8 +62,6 @@ def log(arguments: Namespace) -> None:
 
 def diff(arguments: Namespace) -> None:
     """Show the winner as a patch against your files."""
-    from hybridsearch.applying import winning_patch
-
     state, folder = open_study(arguments.where)
     if arguments.node is None:
         line = measured_code(state)
@@ -79,8 +78,6 @@ def diff(arguments: Namespace) -> None:
 
 def report(arguments: Namespace) -> None:
     """Write one page that says how the study went."""
-    from hybridsearch.report import page
-
     folder, _ = find_study(arguments.where)
     journal = Journal(folder)
     file = page.destination(folder, arguments.output)
@@ -97,12 +94,8 @@ def report(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     """Write the study as a Markdown journal, as a table, or for Optuna's tools."""
-    from hybridsearch.report import journal_text, sheets
-
     state, folder = open_study(arguments.where)
     if arguments.format == "optuna":
-        from hybridsearch.interop import exporting
-
         url = arguments.output or str(folder / "optuna.db")
         if "://" not in url:
             url = f"sqlite:///{Path(url).expanduser().resolve()}"

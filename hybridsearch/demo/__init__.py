@@ -1,7 +1,5 @@
 """A small project for `hybridsearch demo`."""
 
-from __future__ import annotations
-
 import shlex
 import shutil
 import sys

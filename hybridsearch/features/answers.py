@@ -1,14 +1,12 @@
 """What a decision model is, and the cache that sees to it that no answer is paid for twice."""
 
-from __future__ import annotations
-
 import hashlib
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import msgspec
 import numpy as np
@@ -18,9 +16,9 @@ from tqdm import tqdm
 from hybridsearch.errors import HybridSearchError
 from hybridsearch.features.questions import Question
 
-Array: TypeAlias = NDArray[np.float64]
+type Array = NDArray[np.float64]
 #: A text, a question, and a probability for each of the question's outcomes.
-Answer: TypeAlias = tuple[str, Question, Sequence[float]]
+type Answer = tuple[str, Question, Sequence[float]]
 
 
 @runtime_checkable

@@ -1,7 +1,5 @@
 """Asking a chat model to add, reword and drop questions."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 

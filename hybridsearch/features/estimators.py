@@ -1,7 +1,5 @@
 """The scikit-learn estimators that people use."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path

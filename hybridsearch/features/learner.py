@@ -1,7 +1,5 @@
 """From answers to predictions: the encoding, the learner, and its errors out of fold."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -131,8 +129,8 @@ def choose(
     else:
         linear = Ridge()
         ranges["linear__alpha"] = Float(0.001, 30, log=True, default=0.3)
-    fewest = len(rows.texts) - np.bincount(rows.groups).max()
-    kernel = Nystroem(n_components=int(min(LANDMARKS, max(fewest // 2, 1))), random_state=0)
+    fewest = len(rows.texts) - int(np.bincount(rows.groups).max())
+    kernel = Nystroem(n_components=min(LANDMARKS, max(fewest // 2, 1)), random_state=0)
     steps = [("mean", FunctionTransformer(_per_column)), ("kernel", kernel), ("linear", linear)]
     return Learner(Pipeline(steps), ranges if space is None else space, encoding)
 

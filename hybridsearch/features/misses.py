@@ -1,7 +1,5 @@
 """The development texts that the present questions predict worst, out of fold."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A zero-shot decision model: natural language inference, run in this process."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import warnings
@@ -10,6 +8,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+lazy import torch
+lazy import transformers
 
 from hybridsearch.advisor.local import idle_cores, quickest_dtype
 from hybridsearch.errors import InvalidInput
@@ -35,9 +36,6 @@ class _Loaded:
 def _load(name: str) -> _Loaded:
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         raise InvalidInput("An NLI model needs torch: install hybridsearch's `local` extra.")
-    import torch
-    import transformers
-
     transformers.logging.set_verbosity_error()
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
@@ -89,8 +87,6 @@ class NLI:
                     yield [(text, question, row) for text, row in zip(batch, rows, strict=True)]
 
     def _probabilities(self, texts: list[str], question: Question, window: int) -> Any:
-        import torch
-
         loaded, logits = self._loaded, []
         for statement in question.statements:
             inputs = loaded.tokenizer(

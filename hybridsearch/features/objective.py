@@ -1,7 +1,5 @@
 """A set of questions as a study's objective."""
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Sequence
 from importlib.metadata import version

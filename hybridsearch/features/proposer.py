@@ -1,7 +1,5 @@
 """One LLM step: from the worst errors to another set of questions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from hybridsearch.advisor.dialogue import Advice, Step

@@ -1,7 +1,5 @@
 """Questions, and the files in which a node pins them."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterable, Sequence

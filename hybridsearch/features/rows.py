@@ -1,7 +1,5 @@
 """Checking texts and targets, and setting the test rows aside."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from typing import Any

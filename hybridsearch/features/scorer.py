@@ -1,7 +1,5 @@
 """Scoring a set of questions on the development rows, which are all that it is given."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from hybridsearch.features.answers import Answers, Array

@@ -3,8 +3,6 @@
 It fills in short frames. A small decision model answers those better than whole sentences too.
 """
 
-from __future__ import annotations
-
 import re
 
 from hybridsearch.advisor.briefing import one_line

@@ -1,21 +1,17 @@
 """TypeSafe's typed decision models, through their SDK."""
 
-from __future__ import annotations
-
 import importlib.util
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+lazy import typesafe_sdk as sdk
 
 from hybridsearch.errors import HybridSearchError, InvalidInput
 from hybridsearch.features.answers import Answer
 from hybridsearch.features.questions import Question
 from hybridsearch.keys import redact
-
-if TYPE_CHECKING:
-    import typesafe_sdk as sdk
 
 #: Requests under way at once.
 BATCH = 8
@@ -50,8 +46,6 @@ class TypeSafe:
     def _client(self) -> Iterator[sdk.TypeSafeClient]:
         if not importlib.util.find_spec("typesafe_sdk"):
             raise InvalidInput("TypeSafe's models need hybridsearch's `typesafe` extra.")
-        import typesafe_sdk as sdk
-
         try:
             with sdk.TypeSafeClient(model=self.name, retry=sdk.RetryPolicy(5)) as client:
                 yield client
@@ -71,8 +65,6 @@ def _ask(client: sdk.TypeSafeClient, text: str, questions: Sequence[Question]) -
 
 
 def _typed(question: Question) -> sdk.Question:
-    import typesafe_sdk as sdk
-
     if question.graded:
         return sdk.Score(instructions=question.text, criteria=question.options)
     if question.options:

@@ -1,7 +1,5 @@
 """A study's direction, for code that was written against Optuna's."""
 
-from __future__ import annotations
-
 from enum import Enum, StrEnum
 from typing import Any, get_args
 

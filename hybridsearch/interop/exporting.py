@@ -1,7 +1,5 @@
 """A study's present line, as an Optuna study."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from datetime import datetime

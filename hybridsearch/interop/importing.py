@@ -1,7 +1,5 @@
 """An Optuna study's trials, as a guide for the optimiser."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from optuna import Study

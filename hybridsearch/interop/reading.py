@@ -1,7 +1,5 @@
 """What Optuna's trials and studies mean here."""
 
-from __future__ import annotations
-
 import math
 
 from optuna import Study

@@ -1,7 +1,5 @@
 """The `auto` optimiser as an Optuna sampler."""
 
-from __future__ import annotations
-
 import random
 import threading
 from functools import partial

@@ -1,15 +1,12 @@
 """Records as HTML. The templates escape every value, so recorded text stays text."""
 
-from __future__ import annotations
-
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hybridsearch import text
 from hybridsearch.markup import nodes
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 
 def render(template: str, **values: Any) -> str:
@@ -18,8 +15,6 @@ def render(template: str, **values: Any) -> str:
 
 @cache
 def _environment() -> Environment:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     environment = Environment(
         loader=PackageLoader(__name__),
         autoescape=True,

@@ -1,12 +1,10 @@
 """What became of a node, in the words that every view uses."""
 
-from __future__ import annotations
-
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from hybridsearch.records import Node, Point
 
-Fate: TypeAlias = Literal[
+type Fate = Literal[
     "baseline", "kept", "overtaken", "held", "open", "superseded", "dropped", "failed"
 ]
 

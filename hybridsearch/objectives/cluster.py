@@ -1,7 +1,5 @@
 """Running trials on a Dask cluster. The journal, the repository and the optimiser stay here."""
 
-from __future__ import annotations
-
 import contextlib
 import pickle
 import queue

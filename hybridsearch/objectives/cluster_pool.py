@@ -1,7 +1,5 @@
 """The workers of a Dask cluster that are fit to run a study's trials, as they come and go."""
 
-from __future__ import annotations
-
 import threading
 import uuid
 from collections import Counter
@@ -130,7 +128,7 @@ class Pool:
     def _enlist(self, address: str, threads: int, packed_kit: bytes) -> None:
         try:
             kit = self._client.scatter(packed_kit, workers=[address], hash=False, timeout=1)
-        except (OSError, KeyError):  # It has left again.
+        except OSError, KeyError:  # It has left again.
             return
         key = f"hybridsearch-{uuid.uuid4().hex}"
         lease = self._client.submit(

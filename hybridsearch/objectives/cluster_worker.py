@@ -1,7 +1,5 @@
 """What runs inside a Dask worker. Trials themselves run under supervisors, as they do locally."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import queue

@@ -1,7 +1,5 @@
 """Limits on what a process may write and read. Linux enforces them, and children inherit them."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os
@@ -10,6 +8,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+
+lazy import py_landlock
+lazy import py_landlock as landlock
+lazy from py_landlock import AccessFs
+lazy from py_landlock.abi import get_supported_fs, get_supported_scope
 
 #: The variable that moves each compile or package cache, and where the cache is without it.
 _CACHES = {
@@ -34,8 +37,6 @@ _PR_SET_NO_NEW_PRIVS, _CAPABILITY_VERSION = 38, 0x20080522
 def available() -> bool:
     if sys.platform != "linux":
         return False
-    import py_landlock
-
     try:
         # Before version 3, Landlock lets any file be truncated.
         return py_landlock.get_abi_version() >= 3
@@ -63,10 +64,6 @@ def restrict(
 
     Landlock also keeps the process from signalling others and from reading their memory.
     """
-    import py_landlock as landlock
-    from py_landlock import AccessFs
-    from py_landlock.abi import get_supported_fs, get_supported_scope
-
     version = landlock.get_abi_version()
     everything = get_supported_fs(version)
     reading = AccessFs.READ_FILE | AccessFs.EXECUTE

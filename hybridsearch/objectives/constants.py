@@ -1,7 +1,5 @@
 """Finding the top-level Python constants that `Script(space=...)` names."""
 
-from __future__ import annotations
-
 import ast
 import io
 import itertools

@@ -1,7 +1,5 @@
 """A Python callable as an objective."""
 
-from __future__ import annotations
-
 import ast
 import os
 import sys
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+lazy import cloudpickle
 
 from hybridsearch.errors import ContractChanged, InvalidInput
 from hybridsearch.objectives.constants import parse_python
@@ -24,6 +23,7 @@ from hybridsearch.objectives.reach import Reach, is_own
 from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Params, Space
 from hybridsearch.trial import Trial
+lazy from hybridsearch.objectives.pickling import dumps
 
 
 class FunctionObjective:
@@ -79,9 +79,6 @@ class FunctionObjective:
         return Reach({n: f for n, f in roles.items() if f}, functions.editable.values())
 
     def _pickle(self) -> tuple[bytes, ...]:
-        import cloudpickle
-
-        from hybridsearch.objectives.pickling import dumps
 
         # By value, a function runs on the data that it has now, not on what an import would give.
         functions = self._functions

@@ -1,7 +1,5 @@
 """Running one trial of a callable in a process of its own."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import sys

@@ -1,7 +1,5 @@
 """Reading the user's functions: their source, and the names that an edit may rely on."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import sys

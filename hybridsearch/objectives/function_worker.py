@@ -1,7 +1,5 @@
 """Calling a Python objective, in the caller's process or in one of its own."""
 
-from __future__ import annotations
-
 import ast
 import importlib
 import inspect
@@ -14,6 +12,7 @@ import pickle
 import re
 import sys
 import traceback
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,7 +102,8 @@ def _passed(verdict: object) -> bool:
 
 
 def _call(function: Any, trial: Trial) -> Any:
-    return function(trial) if inspect.signature(function).parameters else function()
+    signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return function(trial) if signature.parameters else function()
 
 
 def _describe(error: BaseException) -> str:

@@ -4,8 +4,6 @@ A path alone seldom says whether the search needs a file. A run of the user's ow
 doubtful file is watched in such runs, and reaches model-written code only if they open it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Set

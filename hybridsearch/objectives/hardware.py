@@ -1,7 +1,5 @@
 """Naming the hardware that a trial runs on, since results from two kinds are not comparable."""
 
-from __future__ import annotations
-
 import os
 import platform
 import re

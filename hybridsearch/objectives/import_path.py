@@ -1,7 +1,5 @@
 """Making a trial import its own modules, rather than a copy installed with `pip install -e`."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -1,7 +1,5 @@
 """What a function or an object consists of."""
 
-from __future__ import annotations
-
 import contextlib
 import dis
 from bisect import bisect_left

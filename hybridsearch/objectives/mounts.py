@@ -3,8 +3,6 @@
 Landlock cannot express that, so this takes a mount namespace, which not every system allows.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import struct

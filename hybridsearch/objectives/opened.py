@@ -1,7 +1,5 @@
 """Telling which files a run opens, through inotify."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os

@@ -1,7 +1,5 @@
 """Reading a process's output in constant memory: its metric lines, its log and its last words."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """A script's `outputs`: empty for each trial, and kept for the points that matter."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 

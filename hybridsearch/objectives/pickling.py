@@ -1,7 +1,5 @@
 """Sending the user's functions to another process."""
 
-from __future__ import annotations
-
 import functools
 import io
 import operator

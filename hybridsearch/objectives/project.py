@@ -1,7 +1,5 @@
 """Sorting the files under a script's root by how they reach a trial."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

@@ -1,7 +1,5 @@
 """The terms that a script's files and packages add to the contract."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

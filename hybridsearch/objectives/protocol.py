@@ -1,12 +1,10 @@
 """What an objective is."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -86,7 +84,7 @@ class Kit(Protocol):
 
 
 #: Opens a site for a kit, somewhere other than in the study's folder.
-Launcher: TypeAlias = Callable[[Kit], Site]
+type Launcher = Callable[[Kit], Site]
 
 
 class Objective(Protocol):

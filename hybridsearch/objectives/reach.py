@@ -1,7 +1,5 @@
 """Digests of the code and the data that a Python function reaches."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import glob
@@ -169,7 +167,9 @@ class Reach:
     def _split(self, value: Any) -> tuple[object, dict[str, object]]:
         """What is left of a value without its parts, and those by their labels."""
         kind = type(value)
-        if kind in (dict, frozendict) or (kind.__module__.startswith("pandas") and hasattr(value, "columns")):
+        if kind in (dict, frozendict) or (
+            kind.__module__.startswith("pandas") and hasattr(value, "columns")
+        ):
             items = dict(islice(value.items(), _MAX_PARTS + 1))
             labelled = {f"[{key!a:.50}]": item for key, item in items.items()}
             # Two parts with one label would leave one out.

@@ -1,7 +1,5 @@
 """Runs commands and functions in a supervised process."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import socket
@@ -157,7 +155,7 @@ class Runner:
                 connection.send(task)
                 while isinstance(answer := connection.recv(), list):
                     connection.send(judge and any(judge(step, value) for step, value in answer))
-            except (EOFError, ConnectionError):
+            except EOFError, ConnectionError:
                 if self._closed.is_set():
                     raise Cancelled from None
                 self._supervisor = None

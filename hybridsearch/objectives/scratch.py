@@ -1,13 +1,13 @@
 """Private temporary folders. Each is named after its study, so that the next run can clear it."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os
 import shutil
 import tempfile
 from pathlib import Path
+
+lazy import psutil
 
 
 def remove(path: Path) -> None:
@@ -33,8 +33,6 @@ def make(owner: Path) -> Path:
 
 def clear(folder: Path) -> None:
     """Remove a folder whose supervisor was killed, and end the processes that it had started."""
-    import psutil
-
     if not folder.exists():
         return
     for process in psutil.process_iter():

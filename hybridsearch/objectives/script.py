@@ -1,21 +1,18 @@
 """The description of a command to optimise."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.space import Range
 
 MAX_EDITABLE_BYTES = 2**20
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = PathLike | Sequence[PathLike]
-Command: TypeAlias = str | Sequence[PathLike]
+type PathLike = str | os.PathLike[str]
+type Paths = PathLike | Sequence[PathLike]
+type Command = str | Sequence[PathLike]
 
 
 def listed(paths: Paths | None) -> list[str]:

@@ -1,7 +1,5 @@
 """Which of a script's files are edited, which are tuned, and which a model is shown."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Set

@@ -1,7 +1,5 @@
 """Telling from a script's commands and code which files are, or may be, the hold-out's."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """A `Script` as an objective: its contract, its snapshot, and the commit of each trial."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Set

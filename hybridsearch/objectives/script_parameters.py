@@ -1,7 +1,5 @@
 """A script's parameters: where they are written, and how a trial's values get there."""
 
-from __future__ import annotations
-
 import re
 import shlex
 

@@ -1,7 +1,5 @@
 """Running one trial of a script."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

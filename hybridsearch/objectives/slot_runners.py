@@ -1,7 +1,5 @@
 """One runner for each slot, and the surroundings that every trial's process gets."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The places in a source file where a parameter's value is written."""
 
-from __future__ import annotations
-
 import ast
 import json
 import math

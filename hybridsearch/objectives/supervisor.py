@@ -1,7 +1,5 @@
 """The process behind a `Runner`. It forks for each task, and leaves nothing running after it."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import importlib
@@ -26,6 +24,7 @@ from hybridsearch.objectives.opened import watching
 from hybridsearch.objectives.output import Log, Metrics, Tail
 from hybridsearch.objectives.runner import Report, Task
 from hybridsearch.objectives.scratch import remove
+lazy from hybridsearch.objectives import function_worker
 
 MAX_REPLY = 4 * 2**20
 
@@ -217,8 +216,6 @@ def _become(
             for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
                 signal.signal(ignored, signal.SIG_DFL)
             os.execv("/bin/sh", [b"sh", b"-c", task.command.encode(errors="surrogateescape")])
-        from hybridsearch.objectives import function_worker
-
         reply.write(function_worker.run(task.call, judge if task.judged else None))
         reply.flush()
         status = 0

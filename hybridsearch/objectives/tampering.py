@@ -1,7 +1,5 @@
 """Noticing that an edit has changed the scorer, with which it shares a process."""
 
-from __future__ import annotations
-
 import builtins
 import functools
 import sys

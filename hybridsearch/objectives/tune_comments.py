@@ -1,7 +1,5 @@
 """Reading `NAME = VALUE  # tune: RANGE`, in any language with line comments."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import io

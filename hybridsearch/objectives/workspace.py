@@ -1,7 +1,5 @@
 """The folder in which one slot's trials run."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence

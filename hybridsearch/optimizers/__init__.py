@@ -1,15 +1,16 @@
 """The optimisers, by name. Each is imported only when it is used."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
+
+lazy from optuna.samplers import BaseSampler, TPESampler
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.optimizers.protocol import Factory
-
-if TYPE_CHECKING:
-    from optuna.samplers import BaseSampler
+lazy from hybridsearch.optimizers.auto import Auto
+lazy from hybridsearch.optimizers.evolution import Evolution
+lazy from hybridsearch.optimizers.forest import Forest
+lazy from hybridsearch.optimizers.samplers import Sampler
+lazy from hybridsearch.optimizers.uniform import Uniform
 
 NAMES = ("auto", "cma", "tpe", "smac", "random")
 
@@ -28,24 +29,14 @@ def name_of(optimizer: str | BaseSampler) -> str:
 def factory(optimizer: str | BaseSampler) -> Factory:
     match optimizer:
         case "auto":
-            from hybridsearch.optimizers.auto import Auto
-
             return Auto
         case "cma":
-            from hybridsearch.optimizers.evolution import Evolution
-
             return Evolution
         case "smac":
-            from hybridsearch.optimizers.forest import Forest
-
             return Forest
         case "random":
-            from hybridsearch.optimizers.uniform import Uniform
-
             return Uniform
         case "tpe":
-            from optuna.samplers import TPESampler
-
             return factory(TPESampler())
         case str():
             raise InvalidInput(
@@ -53,6 +44,4 @@ def factory(optimizer: str | BaseSampler) -> Factory:
                 "Pass it again as `optimizer=`, or name another optimizer."
             )
         case _:
-            from hybridsearch.optimizers.samplers import Sampler
-
             return partial(Sampler, optimizer)

@@ -1,7 +1,5 @@
 """The default optimiser: CMA-ES, whose candidates a surrogate and a failure model screen."""
 
-from __future__ import annotations
-
 import warnings
 
 import sklearn

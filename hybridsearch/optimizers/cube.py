@@ -1,10 +1,7 @@
 """A space as the unit cube, with one coordinate for each parameter."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +10,7 @@ from hybridsearch.events import Steered
 from hybridsearch.optimizers.protocol import Belief, Observation
 from hybridsearch.space import Choice, Params, Range, Space, Value
 
-Array: TypeAlias = NDArray[np.float64]
+type Array = NDArray[np.float64]
 
 #: Ranges with more values than this are as good as continuous.
 _MAX_GRID = 1024

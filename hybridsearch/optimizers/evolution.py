@@ -1,7 +1,5 @@
 """CMA-ES (Hansen, "The CMA Evolution Strategy: A Tutorial"), updated by the `cma` package."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from typing import Any

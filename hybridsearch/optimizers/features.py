@@ -1,7 +1,5 @@
 """Points of the cube as the models see them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hybridsearch.optimizers.cube import Array, Cube

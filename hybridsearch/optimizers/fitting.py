@@ -3,8 +3,6 @@
 scikit-learn's own search builds an n x n x d tensor for each gradient and takes no prior.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

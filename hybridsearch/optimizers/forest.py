@@ -1,7 +1,5 @@
 """SMAC3, with its random forest."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import tempfile

@@ -4,8 +4,6 @@ Two parts are added: a Matern 5/2 process, for interactions, and a trend in each
 itself, which a few runs can already pin down and which carries beyond them.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

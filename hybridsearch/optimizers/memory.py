@@ -1,7 +1,5 @@
 """The runs that the models learn from. There is a cap, so a trial's cost does not grow."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping

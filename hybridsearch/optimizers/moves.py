@@ -4,8 +4,6 @@ Most change only a few parameters. Where a few parameters can each spoil a run, 
 the likeliest to work, and its result says which parameter was responsible.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

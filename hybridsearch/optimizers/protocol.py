@@ -1,10 +1,8 @@
 """What an optimiser is."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from hybridsearch.events import Steered
 from hybridsearch.space import Params, Space, Value
@@ -63,4 +61,4 @@ class Optimizer(Protocol):
 
 
 #: Makes an optimiser from a space, the point to start from, and a seed.
-Factory: TypeAlias = Callable[[Space, Params, int], Optimizer]
+type Factory = Callable[[Space, Params, int], Optimizer]

@@ -1,7 +1,5 @@
 """A classifier that learns where runs fail."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np

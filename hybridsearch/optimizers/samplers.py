@@ -1,7 +1,5 @@
 """Optuna's samplers as optimisers."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 import math

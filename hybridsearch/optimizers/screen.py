@@ -1,7 +1,5 @@
 """Draws the candidates for one request, and puts them in order."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -158,7 +156,8 @@ class Screen:
         near = (gaps < 1.5 * steps).all(axis=2).any(axis=1)
         near &= self._caution(self._view(points)) >= CAUTION * np.log(LEAST)
         tried = {row.tobytes() for row in self._known[:, coarse]}
-        return np.where(near, [row.tobytes() not in tried for row in points[:, coarse]], False)
+        new = [row.tobytes() not in tried for row in points[:, coarse]]
+        return np.asarray(near & new, dtype=bool)
 
     def first_new(self, ranked: Array) -> Params:
         """The first point that is feasible and has not run, or failing that, any point."""

@@ -1,7 +1,5 @@
 """A Gaussian process that says how much a point promises."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 from scipy.special import ndtr

@@ -1,7 +1,5 @@
 """Random search."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hybridsearch.optimizers.cube import Cube

@@ -1,7 +1,5 @@
 """What to do next, as a pure function of a study's state."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A node's conclusion. It is worked out from the numbers, and no model has a say in it."""
 
-from __future__ import annotations
-
 import statistics
 from typing import Literal
 

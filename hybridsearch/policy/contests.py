@@ -1,7 +1,5 @@
 """What it takes for new parameters, or for one edit, to replace the best point."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from hybridsearch import evidence, pairing

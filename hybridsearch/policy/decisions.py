@@ -1,9 +1,6 @@
 """What the policy is told, and what it can ask the loop to do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from hybridsearch import events as ev
 from hybridsearch.events import Purpose, StopReason
@@ -67,7 +64,7 @@ class Stop:
 
 
 #: A verdict costs nothing: the loop only has to record it.
-Verdict: TypeAlias = (
+Verdict = (
     ev.Promoted
     | ev.Withdrawn
     | ev.Dismissed
@@ -77,4 +74,4 @@ Verdict: TypeAlias = (
     | ev.Widened
     | ev.DriftChecked
 )
-Decision: TypeAlias = Verdict | Run | Consult | Repair | Stop
+type Decision = Verdict | Run | Consult | Repair | Stop

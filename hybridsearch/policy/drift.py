@@ -1,7 +1,5 @@
 """Whether the baseline still scores what it did. A machine warms up, and data goes stale."""
 
-from __future__ import annotations
-
 import math
 import statistics
 

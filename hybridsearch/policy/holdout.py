@@ -1,7 +1,5 @@
 """Which points the hold-out runs on, and what it shows. Nothing here reaches the search."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from hybridsearch.evidence import noise

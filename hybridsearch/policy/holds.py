@@ -1,7 +1,5 @@
 """Signs that an edit games the metric. They are grounds for a person's look, and prove nothing."""
 
-from __future__ import annotations
-
 import re
 
 from hybridsearch.records import Node, Point, TrialRecord

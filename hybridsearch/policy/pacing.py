@@ -1,7 +1,5 @@
 """When the next bush is due, and what to try before giving up on a plateau."""
 
-from __future__ import annotations
-
 from hybridsearch.events import BushBegun, StopReason, Widened
 from hybridsearch.evidence import noise
 from hybridsearch.policy import retries, tuning

@@ -1,16 +1,14 @@
 """Whether a line has stopped improving."""
 
-from __future__ import annotations
-
 import bisect
 import statistics
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from hybridsearch.evidence import noise
 from hybridsearch.records import Line
 from hybridsearch.space import tunable
 
-Patience: TypeAlias = int | Literal["auto"] | None
+type Patience = int | Literal["auto"] | None
 
 
 def threshold(line: Line, min_gain: float) -> float:

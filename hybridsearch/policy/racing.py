@@ -1,7 +1,5 @@
 """Racing the open nodes: one run each, then fresh runs for whichever is in front."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from hybridsearch import evidence, pairing

@@ -1,7 +1,5 @@
 """Which discarded edits deserve another run: on a new parent, or two together."""
 
-from __future__ import annotations
-
 import itertools
 
 from hybridsearch.evidence import noise

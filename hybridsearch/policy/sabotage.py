@@ -1,7 +1,5 @@
 """Whether the user's deliberately bad change has made the metric worse."""
 
-from __future__ import annotations
-
 import math
 import statistics
 

@@ -1,7 +1,5 @@
 """How far a node's tuning has got."""
 
-from __future__ import annotations
-
 import math
 
 from hybridsearch.records import Node

@@ -1,10 +1,10 @@
 """Whether one point beats another. The criteria are fixed before any run."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from typing import Literal
+
+lazy from scipy.special import fdtri
 
 from hybridsearch import pairing
 from hybridsearch.evidence import noise, quantile, rounding, spread
@@ -200,8 +200,6 @@ def judge_again(best: Point, earlier: Point) -> Verdict:
 
 def _sloped(best: Point) -> bool:
     """Whether the node's first runs differ by more than noise does, in an F-test."""
-    from scipy.special import fdtri
-
     losses, pooled = [point.first_loss for point in best.node.points[-50:]], noise(best.node)
     if len(losses) < 5:
         return False

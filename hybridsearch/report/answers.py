@@ -1,10 +1,8 @@
 """The six questions of the morning, each answered in a few words."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from hybridsearch import evidence
 from hybridsearch.markup.nodes import fate
@@ -13,9 +11,9 @@ from hybridsearch.report.summary import rows
 from hybridsearch.state import State
 from hybridsearch.text import count, duration, figure
 
-Tone: TypeAlias = Literal["good", "doubt", "bad", "plain"]
+type Tone = Literal["good", "doubt", "bad", "plain"]
 #: A headline, a line below it, and its tone.
-Words: TypeAlias = tuple[str, str, Tone]
+type Words = tuple[str, str, Tone]
 
 #: Under which question each row of the summary stands. Any other goes under the first.
 _PLACES = {

@@ -1,7 +1,5 @@
 """A study as plain data: what `--json` prints, and the rows of its tables."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path

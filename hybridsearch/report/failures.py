@@ -1,7 +1,5 @@
 """The runs that failed, by cause."""
 
-from __future__ import annotations
-
 import re
 
 from hybridsearch.records import TrialRecord

@@ -1,7 +1,5 @@
 """Where the gain came from, and what each source cost."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise

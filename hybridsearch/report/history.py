@@ -1,7 +1,5 @@
 """A line's course over its trials: what every plot of progress shows."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,7 +40,7 @@ def present_loss(point: Point) -> float:
     return point.loss + (0 if current else drift_since(line, point.runs[-1].number))
 
 
-def thin(things: Sequence[T], most: int) -> list[T]:
+def thin[T](things: Sequence[T], most: int) -> list[T]:
     """At most so many: the first ones, where a search moves most, and an even share of the rest."""
     if len(things) <= most:
         return list(things)

@@ -1,7 +1,5 @@
 """A study as a Markdown journal: each node's hypothesis, change, metric and conclusion."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,12 +1,12 @@
 """A study in a notebook: a card that shows how it stands, and that can be redrawn in place."""
 
-from __future__ import annotations
-
 import math
 import sys
 import time
 from collections.abc import Sequence
 from typing import Any
+
+lazy from IPython.display import display
 
 from hybridsearch import markup
 from hybridsearch.journal import Journal
@@ -77,8 +77,6 @@ class Output:
         self._handle: Any = None
 
     def show(self, html: str, text: str) -> None:
-        from IPython.display import display
-
         bundle = {"text/html": html, "text/plain": text}
         if self._handle is None:
             self._handle = display(bundle, raw=True, display_id=True)

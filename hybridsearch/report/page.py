@@ -1,7 +1,5 @@
 """The morning report: one page that needs no other file and no network."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -9,6 +7,8 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+
+lazy from plotly.offline import get_plotlyjs
 
 from hybridsearch import markup
 from hybridsearch.applying import winning_patch
@@ -74,8 +74,6 @@ def keep_current(journal: Journal, file: Path) -> None:
 
 
 def _html(state: State, folder: Path, live: bool) -> str:
-    from plotly.offline import get_plotlyjs
-
     line = state.line if state.lines else None
     has_code = line and line.wins and line.nodes[0].commit
     pictures = _pictures(state) if state.measured else {}

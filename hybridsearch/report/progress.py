@@ -1,12 +1,14 @@
 """The display while a study runs: in a notebook's cell, or on standard error."""
 
-from __future__ import annotations
-
 import math
 import sys
 import time
 from collections import deque
 from typing import Any
+
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.text import Text
 
 from hybridsearch import events as ev
 from hybridsearch.advisor.briefing import one_line
@@ -35,9 +37,6 @@ class _Terminal(_Log):
     pause = 0.1
 
     def __init__(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
         self._live: Any = Live(
             console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
         )
@@ -48,8 +47,6 @@ class _Terminal(_Log):
         )
 
     def show(self, state: State, status: str, done: float | None) -> None:
-        from rich.text import Text
-
         self._live.start()
         self._live.update(Text(inert(status)))
 

@@ -1,7 +1,5 @@
 """Trials as files for a spreadsheet, in which recorded text has to stay text."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

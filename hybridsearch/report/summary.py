@@ -1,7 +1,5 @@
 """The few lines that say how a study went."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from hybridsearch import evidence, pairing

@@ -1,19 +1,16 @@
 """Trials and nodes as tables."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import chain
 from types import NoneType
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas as pd
 
 from hybridsearch.advisor.briefing import one_line, show_params
 from hybridsearch.report import data
 from hybridsearch.state import State
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _COLUMNS = ("number", "value", "outcome", "line", "node", "purpose", "proposer", "repeats")
 _LATER = ("datetime_start", "seconds", "seed", "commit", "error")
@@ -37,8 +34,6 @@ def trial_rows(state: State) -> tuple[list[str], list[dict[str, Any]]]:
 
 def trials_dataframe(state: State) -> pd.DataFrame:
     """One row for each trial, and one type in each column."""
-    import pandas as pd
-
     columns, rows = trial_rows(state)
     table = pd.DataFrame(rows, columns=columns)
     # A gap, as a conditional parameter leaves, would turn whole numbers into floats.

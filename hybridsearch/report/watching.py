@@ -1,7 +1,5 @@
 """Following a study that another process runs."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 

@@ -1,14 +1,12 @@
 """The arguments of `hybridsearch init`. Every command builds these, so this loads nothing."""
 
-from __future__ import annotations
-
 import argparse
+
+lazy from hybridsearch.starting.command import start
 
 
 def init(arguments: argparse.Namespace) -> None:
     """Find a script's constants and metric, and write a hybridsearch.toml for it."""
-    from hybridsearch.starting.command import start
-
     start(arguments)
 
 

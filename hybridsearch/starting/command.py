@@ -1,7 +1,5 @@
 """The steps of `hybridsearch init`. Nothing is written until all of them have gone well."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shlex

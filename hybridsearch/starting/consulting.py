@@ -1,7 +1,5 @@
 """One call to a model, for better ranges than names alone suggest."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import threading

@@ -1,7 +1,5 @@
 """Finding the constants of a file that a trial could set."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import re

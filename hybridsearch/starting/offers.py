@@ -1,7 +1,5 @@
 """What `init` can do beyond the settings, if the user agrees."""
 
-from __future__ import annotations
-
 import ast
 import io
 import re

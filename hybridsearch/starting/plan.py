@@ -1,7 +1,5 @@
 """What `init` has found out, and will write."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Running the script once, and choosing among the numbers that it prints."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 import warnings

@@ -1,7 +1,5 @@
 """What kind of project this is, how it runs, and what may be edited."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
@@ -119,7 +117,9 @@ def imported(root: Path, script: str) -> list[str]:
     """The project's own modules that a script imports, less those that judge it."""
     folder, suffix, paths = Path(script).parent, Path(script).suffix, []
     if suffix == ".py":
-        found = re.findall(r"(?m)^(?:lazy[ \t]+)?(?:from|import)[ \t]+(\w[\w.]*)", read(root / script))
+        found = re.findall(
+            r"(?m)^(?:lazy[ \t]+)?(?:from|import)[ \t]+(\w[\w.]*)", read(root / script)
+        )
         paths = [
             base / f"{name.replace('.', '/')}.py" for name in found for base in (folder, Path())
         ]

@@ -1,7 +1,5 @@
 """Proposing a range for a constant, from its name and its value."""
 
-from __future__ import annotations
-
 from hybridsearch.space import Choice, Float, Int, Range, Value
 from hybridsearch.starting.plan import Constant, mentions
 

@@ -3,8 +3,6 @@
 With another seed for the data, a trial could train on the rows of the hold-out.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator, Set

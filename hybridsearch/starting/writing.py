@@ -1,7 +1,5 @@
 """The text of `hybridsearch.toml` and of the instructions."""
 
-from __future__ import annotations
-
 import json
 import re
 

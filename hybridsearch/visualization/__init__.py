@@ -1,18 +1,15 @@
 """Pictures of a study, each a Plotly figure. They show its present line."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from plotly.graph_objects import Figure
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.study import Study
 from hybridsearch.unsupported import EXPORT
 from hybridsearch.visualization import belief, gains, importance, progress, slices, tree
 from hybridsearch.visualization.look import Picture
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 __all__ = [
     "plot_gains",
@@ -55,8 +52,6 @@ def plot_gains(study: Study) -> Figure:
 
 
 def _figure(study: Study, draw: Callable[..., Picture], *arguments: Any) -> Figure:
-    from plotly.graph_objects import Figure
-
     if not isinstance(study, Study):
         kind = type(study)
         raise InvalidInput(f"This plots one hs.Study, not a {kind.__module__}.{kind.__name__}.")

@@ -1,7 +1,5 @@
 """The optimiser's centre and spread over time, found by telling it the journal again."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +12,7 @@ from hybridsearch.space import Choice, Range
 from hybridsearch.state import State
 from hybridsearch.visualization import look, panels
 from hybridsearch.visualization.look import Part, Picture
+lazy from hybridsearch.search import Search
 
 TITLE = "Where the optimiser looked"
 #: About how many moments are drawn, and how many runs in all the panels.
@@ -22,8 +21,6 @@ MOMENTS, DOTS = 120, 3000
 
 def _beliefs(state: State) -> Iterator[tuple[int, Belief]]:
     """What the optimiser of each node on the way to the best believed, after a trial."""
-    from hybridsearch.search import Search
-
     # The others keep no distribution, and all describe their best runs as "random" does.
     name = state.optimizer if state.optimizer in ("auto", "cma") else "random"
     search, lineage = (

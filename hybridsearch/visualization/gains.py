@@ -1,7 +1,5 @@
 """Where the gain came from, beside what it cost."""
 
-from __future__ import annotations
-
 from hybridsearch.report.gains import shares
 from hybridsearch.state import State
 from hybridsearch.visualization import look

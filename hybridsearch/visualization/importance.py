@@ -1,9 +1,10 @@
 """Which parameters matter."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
+
+lazy import numpy as np
+lazy from sklearn.ensemble import RandomForestRegressor
 
 from hybridsearch.records import Line
 from hybridsearch.report.history import thin
@@ -44,9 +45,6 @@ def importances(line: Line) -> tuple[dict[str, float], str]:
         return {}, panels.NO_PARAMETERS
     if len(losses) < FEWEST_RUNS or len(set(losses)) == 1:
         return {}, f"This takes {FEWEST_RUNS} measured settings, and values that differ"
-    import numpy as np
-    from sklearn.ensemble import RandomForestRegressor
-
     # One run that diverged would otherwise be all the variation that there is.
     capped = np.minimum(losses, np.quantile(losses, 0.95))
     target = (capped - capped.min()) / (np.ptp(capped) or 1)

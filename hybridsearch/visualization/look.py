@@ -1,20 +1,18 @@
 """What the pictures share. They are built as plain data, which the page embeds as it is."""
 
-from __future__ import annotations
-
 import html
 import math
 import textwrap
-from typing import Any, TypeAlias
+from typing import Any
 
 from hybridsearch.advisor.briefing import one_line, show
 from hybridsearch.records import Line, TrialRecord
 from hybridsearch.report.history import Scale
 from hybridsearch.text import figure, inert
 
-Part: TypeAlias = dict[str, Any]
+type Part = dict[str, Any]
 #: The `data` and the `layout` of a Plotly figure.
-Picture: TypeAlias = dict[str, Any]
+type Picture = dict[str, Any]
 
 INK, MUTED, FAINT, GRID = "#1f2933", "#616e7c", "#a7b1bc", "#e9edf1"
 TUNING, STEERING, EDIT = "#3b7dd8", "#8a4fd3", "#e07b00"

@@ -1,7 +1,5 @@
 """Pictures with a panel for each parameter."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

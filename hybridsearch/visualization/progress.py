@@ -1,7 +1,5 @@
 """The picture of progress."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """The metric against each parameter."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from hybridsearch.records import Line, TrialRecord

@@ -1,7 +1,5 @@
 """The tree of experiments, as an outline: a row for each node, under its parent."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

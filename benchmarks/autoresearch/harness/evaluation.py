@@ -48,7 +48,7 @@ def plan(real: Rows, batch: int) -> Plan:
     )
     cuts = rng.integers(real.shape[1] - 2, size=TWINS)
     twins = real[originals]
-    for twin, (original, cut) in enumerate(zip(originals, cuts, strict=True)):
+    for twin, (original, cut) in enumerate(zip(originals.tolist(), cuts, strict=True)):
         twins[twin, cut + 1 :] = real[rng.integers(len(real)), cut + 1 :]
         column = columns[original % batch]
         # With a twin in the first batch, the weights are pinned from the first answer on.

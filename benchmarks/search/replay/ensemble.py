@@ -44,4 +44,4 @@ def predict(layers: list[Array], x: Array) -> Array:
     for weights, biases in zip(layers[:-2:2], layers[1:-2:2], strict=True):
         x = x @ weights + biases
         x = x / (1 + np.exp(-x))
-    return (x @ layers[-2] + layers[-1])[..., 0]
+    return np.asarray((x @ layers[-2] + layers[-1])[..., 0])

@@ -69,8 +69,8 @@ def fit(records: Sequence[Record], steps: int = STEPS) -> StandIn:
         memory_limit_gb=limit,
         noise_at=noise_at,
         noise_deviation=noise_deviation,
-        success_seconds=np.array([r.seconds for r in records if r.val_bpb is not None]).mean(),
-        failure_seconds=np.array([r.seconds for r in records if r.val_bpb is None]).mean(),
+        success_seconds=np.asarray(np.mean([r.seconds for r in records if r.val_bpb is not None])),
+        failure_seconds=np.asarray(np.mean([r.seconds for r in records if r.val_bpb is None])),
     )
 
 

@@ -175,7 +175,7 @@ def pipeline_digits(name: str) -> Problem:
         Choice("weights", ("uniform", "distance"), when=neighbours),
         Number("C", 1e-4, 1e3, log=True, when=linear),
     )
-    models = {
+    models: dict[str, Any] = {
         "tree": lambda **own: DecisionTreeClassifier(random_state=0, **own),
         "neighbours": lambda **own: KNeighborsClassifier(algorithm="brute", **own),
         "linear": lambda C: LogisticRegression(max_iter=30, alpha=1 / C),
