@@ -166,3 +166,68 @@ def test_lazy_imports_are_in_the_contract_and_line_numbers_are_not(tmp_path, mod
     assert "6 trials" in run(f"# A comment.\n{MODERN}", 1, 1)
     assert "helper.BIAS has changed" in run(MODERN, 2, 1)
     assert "code of shift has changed" in run(MODERN, 1, 2)
+
+
+def drive(folder, head, value, options=""):
+    (folder / "pkg").mkdir(exist_ok=True)
+    (folder / "pkg/__init__.py").touch()
+    (folder / "driver.py").write_text(
+        f"import hybridsearch as hs\n{head}\n"
+        f"def objective(t):\n    a = b = {X}\n    return {value}\n"
+        f"hs.Study('study', optimizer='random').optimize(objective, 3, {options})"
+    )
+    return subprocess.run([sys.executable, "-B", "driver.py"], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("head", "value"),
+    [
+        ("import pkg.sub", "pkg.sub.f()"),
+        ("lazy import pkg.sub", "pkg.sub.f()"),
+        ("import typing\ntype K = typing.Literal[3]", "K.__value__.__args__[0]"),
+        ("import pydantic\nclass C(pydantic.BaseModel):\n    n: int = 3", "C().n"),
+        ("import msgspec\nclass C(msgspec.Struct):\n    n: int = 3", "C().n"),
+    ],
+)
+def test_a_change_is_noticed_however_it_is_reached(tmp_path, head, value):
+    (tmp_path / "pkg").mkdir()
+    for number, said in [("3", "3 trials"), ("3", "6 trials"), ("4", "ContractChanged")]:
+        (tmp_path / "pkg/sub.py").write_text(f"def f(): return {number}")
+        assert said in drive(tmp_path, head.replace("3", number), value, "trial_timeout=60").stderr
+
+
+def test_wrapping_a_line_is_no_change(tmp_path):
+    drive(tmp_path, "", "max(a, b) + sum([c for c in (a, b) if c])")
+    wrapped = "max(\na,\nb,\n) + sum([c\nfor c in (a,\nb)\nif c])"
+    assert "6 trials" in drive(tmp_path, "", wrapped).stderr
+
+
+@pytest.mark.parametrize(
+    ("head", "value"),
+    [
+        ("type J = int | list[J]\ndef f(x: J = 1): return x", "f()"),
+        ("lazy import absent\ndef f(x: absent.T = 1): return x", "f()"),
+        ("lazy import xml.dom.minidom", "len(xml.dom.minidom.parseString('<a/>').childNodes)"),
+    ],
+)
+def test_new_syntax_reaches_a_trial(tmp_path, head, value):
+    assert "Baseline  1\n" in drive(tmp_path, head, value, "trial_timeout=60").stderr
+
+
+def test_a_lazy_import_that_fails_does_so_in_the_trial(tmp_path):
+    run = drive(tmp_path, "lazy from pkg import TYPO", "TYPO or 1", "trial_timeout=60")
+    assert run.returncode
+    assert "cannot import name 'TYPO'" in run.stderr
+
+
+def test_an_edit_runs_behind_lazy_imports(tmp_path, server):
+    (tmp_path / "models.py").write_text("lazy import statistics\ndef part():\n    return 10")
+    (tmp_path / "scorer.py").write_text("lazy from models import part\ndef score(): return part()")
+    model = server.model(edit("return 10", "return statistics.fmean([2])", "part.py"))
+    (tmp_path / "driver.py").write_text(
+        "import hybridsearch as hs, models, scorer\n"
+        f"study = hs.Study(llm=hs.Model({model.name!r}, base_url={model.base_url!r}))\n"
+        "study.optimize(lambda t: scorer.score(), 4, editable=[models.part])\n"
+        "print(study.best_value)"
+    )
+    assert subprocess.check_output([sys.executable, "driver.py"], text=True) == "2.0\n"

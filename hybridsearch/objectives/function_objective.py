@@ -79,7 +79,6 @@ class FunctionObjective:
         return Reach({n: f for n, f in roles.items() if f}, functions.editable.values())
 
     def _pickle(self) -> tuple[bytes, ...]:
-
         # By value, a function runs on the data that it has now, not on what an import would give.
         functions = self._functions
         parts = [

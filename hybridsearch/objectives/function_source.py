@@ -9,7 +9,7 @@ from typing import Any
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.function_worker import Functions
-from hybridsearch.objectives.introspection import closure_of
+from hybridsearch.objectives.introspection import closure_of, resolved
 
 
 def gather(objective: Any, editable: Any, gate: Any, holdout: Any) -> Functions:
@@ -64,7 +64,8 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
 def imports_around(function: FunctionType) -> list[tuple[str, str, str | None]]:
     """What an edit may take for granted, though the function did not use it."""
     found: list[tuple[str, str, str | None]] = []
-    for alias, value in list(function.__globals__.items()):
+    for alias in list(function.__globals__):
+        value = resolved(function.__globals__, alias)
         if isinstance(value, ModuleType):
             found.append((alias, value.__name__, None))
         elif callable(value) and (module := getattr(value, "__module__", None)) in sys.modules:

@@ -2,10 +2,14 @@
 
 import contextlib
 import dis
+import importlib
+import re
+import sys
+from annotationlib import Format, call_evaluate_function
 from bisect import bisect_left
-from collections.abc import Iterator
-from types import CodeType, FunctionType, LazyImportType
-from typing import Any
+from collections.abc import Iterator, Set
+from types import CodeType, FunctionType, LazyImportType, ModuleType
+from typing import Any, TypeAliasType
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -17,35 +21,55 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 def instructions(code: CodeType) -> list[tuple[str, Any]]:
     """What a function does, free of its comments, layout, docstring and line numbers."""
-    found = []
+    found: list[tuple[str, Any]] = []
     for inner in _codes(code):
         steps = [
-            step
+            (step, *part)
             for step in dis.get_instructions(inner)
             if step.opname not in ("NOP", "EXTENDED_ARG") and not isinstance(step.argval, CodeType)
+            for part in _unfused(step)
         ]
-        # A class's body loads its own line number, and stores it.
-        steps = [s for s, then in zip(steps, [*steps[1:], None], strict=True) if not _is_line(then)]
-        offsets = [step.offset for step in steps]
-        # Where a jump lands tells which block a statement is in.
-        found += [
-            (s.opname, bisect_left(offsets, s.argval) if s.opcode in dis.hasjump else s.argval)
-            for s in steps
-        ]
+        offsets = [step.offset for step, _, _ in steps]
+        for step, name, value in steps:
+            if (name, value) == ("STORE_NAME", "__firstlineno__"):
+                found.pop()  # A class's body has just loaded its own line number.
+            # Where a jump lands tells which block a statement is in.
+            jumps = step.opcode in dis.hasjump
+            found.append((name, bisect_left(offsets, value) if jumps else value))
     return found
 
 
-def _is_line(step: dis.Instruction | None) -> bool:
-    return step is not None and (step.opname, step.argval) == ("STORE_NAME", "__firstlineno__")
+def _unfused(step: dis.Instruction) -> list[tuple[str, Any]]:
+    """The compiler joins two loads or stores of local names, but only within one line."""
+    names = re.findall(r"(?:LOAD|STORE)_FAST", step.opname)
+    if len(names) == 2:
+        return list(zip(names, step.argval, strict=True))
+    return [(step.opname.removesuffix("_BORROW"), step.argval)]
 
 
-def resolved(value: Any) -> Any:
-    """What a `lazy import` stands for, or None where it fails, as its first use then will."""
-    if not isinstance(value, LazyImportType):
-        return value
-    with contextlib.suppress(Exception):
-        return value.resolve()
-    return None
+def resolved(scope: dict[str, Any], name: str) -> Any:
+    """A global, with a `lazy import` carried out as its first use would. One that fails stays."""
+    if isinstance(scope[name], LazyImportType):
+        with contextlib.suppress(Exception):
+            scope[name] = scope[name].resolve()
+    return scope[name]
+
+
+def load_submodules(package: ModuleType, attributes: Set[str]) -> None:
+    """`lazy import a.b` leaves `b` out of `a` until code asks for it."""
+    prefix = f"{package.__name__}."
+    for name in list(sys.lazy_modules):
+        if name.startswith(prefix) and set(name.removeprefix(prefix).split(".")) <= attributes:
+            with contextlib.suppress(Exception):  # If it cannot be imported, the trial will say so.
+                importlib.import_module(name)
+
+
+def aliased(alias: TypeAliasType) -> Any:
+    """What a `type` statement stands for, or its text where that names something undefined."""
+    try:
+        return alias.__value__
+    except NameError, ImportError:
+        return call_evaluate_function(alias.evaluate_value, Format.STRING)
 
 
 def attributes_of(thing: Any) -> dict[str, Any] | None:

@@ -9,13 +9,21 @@ import logging
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
+from annotationlib import ForwardRef
+from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import islice
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeAliasType
 
-from hybridsearch.objectives.introspection import attributes_of, closure_of, instructions, resolved
+from hybridsearch.objectives.introspection import (
+    aliased,
+    attributes_of,
+    closure_of,
+    instructions,
+    load_submodules,
+    resolved,
+)
 from hybridsearch.objectives.project_terms import digest, path_digest
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
@@ -23,6 +31,8 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.
 _MAX_DEPTH = 40
 _ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 _LISTINGS = frozenset({"glob", "iglob", "rglob", "listdir", "scandir", "walk", "iterdir"})
+#: Where record classes keep the types and defaults of their fields.
+_FIELDS = ("__dataclass_fields__", "__pydantic_fields__", "__struct_defaults__")
 #: Data is split into a term for each entry, attribute or column: up to so many, and so deep.
 _MAX_PARTS, _MAX_SPLITS = 500, 2
 
@@ -102,7 +112,7 @@ class Reach:
             self._add(term or f"code of {function.__qualname__}", code)
         named = {name for opname, name in steps if opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         scope = function.__globals__
-        reached = {name: resolved(scope[name]) for name in sorted(named) if name in scope}
+        reached = {name: resolved(scope, name) for name in sorted(named) if name in scope}
         attributes = {name for opname, name in steps if opname in _ATTRIBUTE}
         self._words |= attributes
         reached |= closure_of(function)
@@ -110,14 +120,24 @@ class Reach:
             reached |= self._import(name, scope.get("__package__"))
         for name, value in sorted(reached.items()):
             self._data(name, value)
-            if isinstance(value, ModuleType) and is_own(value.__name__):
-                for attribute in sorted(attributes & vars(value).keys()):
-                    self._data(f"{name}.{attribute}", resolved(vars(value)[attribute]))
+            if isinstance(value, ModuleType):
+                self._members(name, value, attributes)
         constants = [value for opname, value in steps if opname == "LOAD_CONST"]
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         self._paths(
             [*constants, *defaults, *reached.values()], lists=bool(_LISTINGS & (named | attributes))
         )
+
+    def _members(self, name: str, module: ModuleType, attributes: Set[str]) -> None:
+        """What code with these attribute names can take from a module, or from its submodules."""
+        load_submodules(module, attributes)
+        for attribute in (
+            sorted(attributes & vars(module).keys()) if is_own(module.__name__) else ()
+        ):
+            member = resolved(vars(module), attribute)
+            self._data(f"{name}.{attribute}", member)
+            if isinstance(member, ModuleType):
+                self._members(f"{name}.{attribute}", member, attributes - {attribute})
 
     def _paths(self, values: list[object], *, lists: bool) -> None:
         """The files that a function's values name, and the folders too if it `lists` any."""
@@ -214,6 +234,10 @@ class Reach:
         elif isinstance(value, FunctionType | type):
             put(value.__qualname__.encode())
             self._definition(value)
+        elif isinstance(value, ForwardRef):  # It holds all the globals of its module.
+            put(value.__forward_arg__.encode())
+        elif isinstance(value, TypeAliasType):
+            self._feed(aliased(value), put)
         elif isinstance(value, list | tuple):
             if set(map(type, value)).issubset(_ATOMS):
                 put(b"%a" % (list(value),))
@@ -267,11 +291,12 @@ class Reach:
         self._visited.add(value)
         for base in value.__bases__:
             self._definition(base)
-        for name, member in list(vars(value).items()):
+        fields = {name: getattr(value, name) for name in _FIELDS if hasattr(value, name)}
+        for name, member in (vars(value) | fields).items():
             member = getattr(member, "__func__", None) or getattr(member, "fget", member)
             if name == "__annotate_func__":  # Through it, a class's line number is in reach.
                 continue
             if isinstance(member, FunctionType):
                 self._definition(member)
-            elif not (name.endswith("_") or name.startswith("_abc")):
+            elif name in _FIELDS or not (name.endswith("_") or name.startswith("_abc")):
                 self._data(f"{value.__qualname__}.{name}", member)
