@@ -162,8 +162,8 @@ def test_lazy_imports_are_in_the_contract_and_line_numbers_are_not(tmp_path, mod
         command = [sys.executable, "-B", "driver.py", mode]
         return subprocess.run(command, capture_output=True, text=True).stderr
 
-    assert "3 trials" in run(MODERN, 1, 1)
-    assert "6 trials" in run(f"# A comment.\n{MODERN}", 1, 1)
+    assert "3 trials in" in run(MODERN, 1, 1)
+    assert "6 trials in" in run(f"# A comment.\n{MODERN}", 1, 1)
     assert "helper.BIAS has changed" in run(MODERN, 2, 1)
     assert "code of shift has changed" in run(MODERN, 1, 2)
 
@@ -191,15 +191,15 @@ def drive(folder, head, value, options=""):
 )
 def test_a_change_is_noticed_however_it_is_reached(tmp_path, head, value):
     (tmp_path / "pkg").mkdir()
-    for number, said in [("3", "3 trials"), ("3", "6 trials"), ("4", "ContractChanged")]:
+    for number, said in [("3", "3 trials in"), ("3", "6 trials in"), ("4", "ContractChanged")]:
         (tmp_path / "pkg/sub.py").write_text(f"def f(): return {number}")
-        assert said in drive(tmp_path, head.replace("3", number), value, "trial_timeout=60").stderr
+        assert said in drive(tmp_path, head.replace("3", number), value).stderr
 
 
 def test_wrapping_a_line_is_no_change(tmp_path):
     drive(tmp_path, "", "max(a, b) + sum([c for c in (a, b) if c])")
     wrapped = "max(\na,\nb,\n) + sum([c\nfor c in (a,\nb)\nif c])"
-    assert "6 trials" in drive(tmp_path, "", wrapped).stderr
+    assert "6 trials in" in drive(tmp_path, "", wrapped).stderr
 
 
 @pytest.mark.parametrize(
