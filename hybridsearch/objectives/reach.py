@@ -3,21 +3,18 @@
 import contextlib
 import functools
 import glob
-import hashlib
 import importlib.util
-import logging
 import os
 import sys
 import sysconfig
-from annotationlib import ForwardRef
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Set
 from itertools import islice
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, TypeAliasType
+from typing import Any
 
+from hybridsearch.objectives.hashing import Hasher
 from hybridsearch.objectives.introspection import (
-    aliased,
     attributes_of,
     closure_of,
     instructions,
@@ -26,9 +23,7 @@ from hybridsearch.objectives.introspection import (
 )
 from hybridsearch.objectives.project_terms import digest, path_digest
 
-_ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep)
-_MAX_DEPTH = 40
 _ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 _LISTINGS = frozenset({"glob", "iglob", "rglob", "listdir", "scandir", "walk", "iterdir"})
 #: Where record classes keep the types and defaults of their fields.
@@ -56,10 +51,11 @@ def version_terms(module_name: str) -> dict[str, str]:
     return {f"package {package}": "".join(version)} if known else {}  # type: ignore[arg-type]
 
 
-class Reach:
+class Reach(Hasher):
     """Terms for the contract: one for each of the user's functions, and each thing they name."""
 
     def __init__(self, roles: dict[str, Callable[..., Any]], editable: Iterable[FunctionType]):
+        super().__init__()
         self.terms: dict[str, str] = {}
         #: The installed modules that were met, and the user's own.
         self.libraries: set[str] = set()
@@ -69,7 +65,6 @@ class Reach:
         self.files: set[Path] = set()
         self._editable = set(editable)
         self._visited: set[object] = set()
-        self._open: set[int] = set()
         #: The attributes that the code reads, and each piece of data with the attribute that it is.
         self._words: set[str] = set()
         self._named: list[tuple[str, Any]] = []
@@ -210,76 +205,6 @@ class Reach:
             return
         (self.own if is_own(name) else self.libraries).add(name)
         self.terms |= {} if is_own(name) else version_terms(name)
-
-    def _digest(self, value: object) -> str:
-        hasher = hashlib.sha256()
-        self._feed(value, hasher.update)
-        return hasher.hexdigest()[:20]
-
-    def _feed(self, value: Any, put: Callable[[Any], None]) -> None:
-        if type(value) in _ATOMS:
-            put(b"%a," % (value,))
-        elif id(value) not in self._open and len(self._open) < _MAX_DEPTH:
-            self._open.add(id(value))
-            put(b"<%a" % type(value).__qualname__)
-            self._feed_parts(value, put)
-            put(b">")
-            self._open.remove(id(value))
-
-    def _feed_parts(self, value: Any, put: Callable[[Any], None]) -> None:
-        origin = str(type(value).__module__).partition(".")[0]
-        if isinstance(value, ModuleType):
-            self._module(value.__name__)
-            put(value.__name__.encode())
-        elif isinstance(value, FunctionType | type):
-            put(value.__qualname__.encode())
-            self._definition(value)
-        elif isinstance(value, ForwardRef):  # It holds all the globals of its module.
-            put(value.__forward_arg__.encode())
-        elif isinstance(value, TypeAliasType):
-            self._feed(aliased(value), put)
-        elif isinstance(value, list | tuple):
-            if set(map(type, value)).issubset(_ATOMS):
-                put(b"%a" % (list(value),))
-            else:
-                for item in value:
-                    self._feed(item, put)
-        elif isinstance(value, dict | frozendict):
-            self._feed([list(value), list(value.values())], put)
-        elif isinstance(value, set | frozenset):
-            self._feed(sorted(map(self._digest, value)), put)
-        elif origin in ("hybridsearch", "optuna") or isinstance(
-            value, logging.Logger | type(os.environ)
-        ):
-            return
-        else:
-            # Arbitrary objects fail in arbitrary ways. Such a one is known by its type alone.
-            with contextlib.suppress(Exception):
-                self._feed_object(value, origin, put)
-
-    def _feed_object(self, value: Any, origin: str, put: Callable[[Any], None]) -> None:
-        self._definition(type(value))
-        if origin == "torch" and hasattr(value, "data_ptr"):  # Its pickle holds an address.
-            value = value.detach().cpu()
-            self._feed((value.float() if value.element_size() == 2 else value).numpy(), put)
-        elif origin == "pandas" and hasattr(value, "columns"):  # Its pickle shows its layout.
-            self._feed([[name, column] for name, column in value.items()], put)
-        elif origin == "pandas" and hasattr(value, "to_numpy"):
-            self._feed([value.to_numpy(), getattr(value, "index", None)], put)
-        elif origin == "numpy" and hasattr(value, "dtype"):
-            put(b"%a" % ((value.dtype, value.shape),))
-            if value.dtype.hasobject:
-                self._feed(value.tolist(), put)
-            else:
-                put(value.reshape(-1).view("u1"))
-        elif origin == "scipy" and hasattr(value, "tocoo"):  # It sorts itself when first used.
-            matrix = value.tocsr().sorted_indices()
-            self._feed([matrix.shape, matrix.data, matrix.indices, matrix.indptr], put)
-        elif hasattr(value, "__wrapped__"):
-            self._feed(value.__wrapped__, put)
-        else:
-            reduced = value.__reduce_ex__(4)
-            self._feed([list(p) if isinstance(p, Iterator) else p for p in reduced], put)
 
     def _definition(self, value: FunctionType | type) -> None:
         self._module(value.__module__)
