@@ -32,7 +32,9 @@ FILE, EXECUTABLE, LINK, FOLDER = 0o100644, 0o100755, 0o120000, 0o040000
 _BIRTHMARK = "inode"
 _TREE_ROW = re.compile(rb"([0-7]{5,6}) ([^\0]{1,4096})\0(.{20})", re.DOTALL)
 #: Names through which `apply` would write outside the project, or into its repository.
-_ESCAPE = re.compile(r"\.\.?|\.git[. ]*|git~1|.*/.*", re.IGNORECASE | re.DOTALL)
+#: NTFS has other spellings of `.git`, and HFS+ overlooks some characters in it.
+_ESCAPE = re.compile(r"\.\.?|.*/.*|(.*\\)?(\.git|git~1)[. ]*([:\\].*)?", re.IGNORECASE | re.DOTALL)
+_OVERLOOKED = re.compile(r"[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
 
 def git_python() -> Any:
@@ -88,7 +90,7 @@ class Repo:
             raise StudyUnavailable(f"{self.path} holds a damaged folder, {name.hex()}.")
         for row in rows:
             entry = row[2].decode(errors="surrogateescape")
-            if _ESCAPE.fullmatch(entry):
+            if _ESCAPE.fullmatch(_OVERLOOKED.sub("", entry)):
                 raise StudyUnavailable(f"{self.path} holds a damaged folder: it names {entry!a}.")
             entries[entry] = int(row[1], 8), row[3]
         return entries

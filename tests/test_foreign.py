@@ -54,7 +54,9 @@ def test_a_copied_study_does_not_choose_where_to_write(received, project, tmp_pa
     assert project.read("model.py") != MODEL
 
 
-@pytest.mark.parametrize("folder", ["..", ".git", ".GIT"])
+@pytest.mark.parametrize(
+    "folder", ["..", ".git", ".GIT", ".g\u200cit", ".git::$INDEX_ALLOCATION", "git~1 ", "a\\.git"]
+)
 def test_a_path_cannot_leave_the_project_or_enter_git(received, project, monkeypatch, folder):
     repo, best = Repo(received), hs.Study(received).best_trial.commit
     inner = repo.store(b"%o planted\0%s" % (FILE, repo.store(b"text")), b"tree")
