@@ -5,9 +5,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Background:
@@ -15,7 +12,7 @@ class Background:
         self._completions: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
 
-    def start(self, work: Callable[[], T], done: Callable[[Callable[[], T]], None]) -> None:
+    def start[T](self, work: Callable[[], T], done: Callable[[Callable[[], T]], None]) -> None:
         """`done` is given a function that returns the work's result, or raises its exception."""
 
         def target() -> None:

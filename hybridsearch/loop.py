@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from hybridsearch import events as ev
 from hybridsearch import policy, trial_events
@@ -30,7 +30,6 @@ from hybridsearch.state import State
 if TYPE_CHECKING:  # A dataclass would resolve a lazy import, and this one brings Optuna.
     from hybridsearch.pruning import Pruning
 
-T = TypeVar("T")
 
 #: Without a limit of the user's, a run gets this many times the slowest so far, and at least
 #: this many seconds. The user's own code gets far longer: the limit is only there to end a hang.
@@ -223,7 +222,7 @@ class Loop:
         advisor, plan = self.advisor, self.advisor.plan(self.state, decision)
         self._think(partial(advisor.carry_out, plan), partial(advisor.events, self.state, plan))
 
-    def _think(self, work: Callable[[], T], conclude: Callable[[T], Iterable[ev.Event]]) -> None:
+    def _think[T](self, work: Callable[[], T], conclude: Callable[[T], Iterable[ev.Event]]) -> None:
         def done(outcome: Callable[[], T]) -> None:
             self._thinking = False
             try:

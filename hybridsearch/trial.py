@@ -5,7 +5,7 @@ import operator
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.space import (
@@ -21,8 +21,6 @@ from hybridsearch.space import (
     with_default,
 )
 from hybridsearch.unsupported import ONE_OBJECTIVE, missing
-
-T = TypeVar("T")
 
 #: The most intermediate values that a trial keeps.
 MAX_STEPS = 10_000
@@ -146,7 +144,7 @@ class Trial:
     ) -> int:
         return int(self._suggest(name, lambda: Int(low, high, bool(log), step, default=default)))
 
-    def suggest_categorical(
+    def suggest_categorical[T](
         self, name: str, choices: Sequence[T], *, default: T = _NO_DEFAULT
     ) -> T:
         if name not in self._params:

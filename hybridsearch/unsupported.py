@@ -2,12 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 from hybridsearch.errors import InvalidInput
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 ONE_OBJECTIVE = (
     "hybridsearch improves one number. Return that one, and bound the others with "

@@ -6,7 +6,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from hybridsearch.cli.finding import find_study, measured_code, open_study
 from hybridsearch.errors import InvalidInput
@@ -18,8 +17,6 @@ from hybridsearch.text import inert
 lazy from hybridsearch.applying import winning_patch
 lazy from hybridsearch.interop import exporting
 lazy from hybridsearch.report import journal_text, page, sheets
-
-T = TypeVar("T")
 
 
 def _print_json(value: object) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-lazy import py_landlock
 lazy import py_landlock as landlock
 lazy from py_landlock import AccessFs
 lazy from py_landlock.abi import get_supported_fs, get_supported_scope
@@ -39,8 +38,8 @@ def available() -> bool:
         return False
     try:
         # Before version 3, Landlock lets any file be truncated.
-        return py_landlock.get_abi_version() >= 3
-    except py_landlock.LandlockError:
+        return landlock.get_abi_version() >= 3
+    except landlock.LandlockError:
         return False
 
 

@@ -10,9 +10,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any, TypeAliasType
 
-from hybridsearch.objectives.introspection import (
-    aliased,
-)
+from hybridsearch.objectives.introspection import aliased
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _MAX_DEPTH = 40

@@ -11,6 +11,11 @@ from collections.abc import Iterator, Set
 from types import CodeType, FunctionType, LazyImportType, ModuleType
 from typing import Any, TypeAliasType
 
+#: The compiler joins two loads or stores of local names, but only within one line.
+_FUSED = {
+    name: re.findall(r"(?:LOAD|STORE)_FAST", name) for name in dis.opmap if name.count("_FAST") == 2
+}
+
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
     yield code
@@ -40,9 +45,7 @@ def instructions(code: CodeType) -> list[tuple[str, Any]]:
 
 
 def _unfused(step: dis.Instruction) -> list[tuple[str, Any]]:
-    """The compiler joins two loads or stores of local names, but only within one line."""
-    names = re.findall(r"(?:LOAD|STORE)_FAST", step.opname)
-    if len(names) == 2:
+    if names := _FUSED.get(step.opname):
         return list(zip(names, step.argval, strict=True))
     return [(step.opname.removesuffix("_BORROW"), step.argval)]
 

@@ -24,7 +24,7 @@ from hybridsearch.objectives.introspection import (
 from hybridsearch.objectives.project_terms import digest, path_digest
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep)
-_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+_ATTRIBUTE = ("LOAD_ATTR", "IMPORT_FROM")
 _LISTINGS = frozenset({"glob", "iglob", "rglob", "listdir", "scandir", "walk", "iterdir"})
 #: Where record classes keep the types and defaults of their fields.
 _FIELDS = ("__dataclass_fields__", "__pydantic_fields__", "__struct_defaults__")
@@ -126,9 +126,9 @@ class Reach(Hasher):
     def _members(self, name: str, module: ModuleType, attributes: Set[str]) -> None:
         """What code with these attribute names can take from a module, or from its submodules."""
         load_submodules(module, attributes)
-        for attribute in (
-            sorted(attributes & vars(module).keys()) if is_own(module.__name__) else ()
-        ):
+        if not is_own(module.__name__):
+            return
+        for attribute in sorted(attributes & vars(module).keys()):
             member = resolved(vars(module), attribute)
             self._data(f"{name}.{attribute}", member)
             if isinstance(member, ModuleType):

@@ -4,13 +4,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TypeVar
 
 from hybridsearch import evidence
 from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.state import State
-
-T = TypeVar("T")
 
 
 def runs_of(state: State) -> list[TrialRecord]:
