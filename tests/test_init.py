@@ -147,6 +147,20 @@ def test_constants_are_sought_in_what_a_bare_script_imports(init):
     assert script["editable"] == ["main.py", "model.py"] and "space" not in script
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import os, lib.net as net",
+        "from lib import (\r\n    other,  # (unused)\r\n    net,\r\n)",
+        "def main():\n    from lib.net import WIDTH",
+        "from .lib import net",
+    ],
+)
+def test_what_a_scorer_imports_is_editable_however_it_is_imported(init, statement):
+    files = {"evaluate.py": f"{statement}\n", "lib/net.py": "WIDTH = 8\n"}
+    assert init(files, "evaluate.py", "--metric", "loss")["script"]["editable"] == ["lib/net.py"]
+
+
 def test_a_benchmark_in_javascript_stays_protected(init):
     files = {"bench.js": 'const { f } = require("./src/f");\n', "src/f.js": "const HASHES = 2;\n"}
     assert init(files, "bench.js", "--metric", "ms")["script"]["editable"] == ["src/f.js"]

@@ -275,6 +275,31 @@ def test_a_change_of_contract_is_named(open_study, project, files, options, mess
     assert [t.purpose for t in study.trials] == ["baseline", "baseline", "search"] * 2
 
 
+@pytest.mark.parametrize(
+    ("source", "installed"),
+    [
+        ("import os, solver as s", "solver/__init__.py"),
+        ("\ufeffimport solver", "solver.py"),
+        ("import os, \\\r\n    solver.core", "solver/__init__.py"),
+        ("try: from solver import (a,\n  b)\nexcept ImportError: pass", "solver.py"),
+        ("import os; import solver", "solver.cpython-315-x86_64-linux-gnu.so"),
+    ],
+)
+def test_an_upgrade_changes_the_contract_however_the_package_is_imported(
+    open_study, project, tmp_path, monkeypatch, source, installed
+):
+    record = tmp_path / "site/solver-1.0.dist-info/RECORD"
+    record.parent.mkdir(parents=True)
+    record.write_text(f"{installed},,\n")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    project.write({"helper.py": source})
+    study = open_study()
+    study.optimize(project.script(), 3)
+    record.parent.rename(tmp_path / "site/solver-2.0.dist-info")
+    with pytest.raises(hs.ContractChanged, match="package solver"):
+        study.optimize(project.script(), 3)
+
+
 def test_a_new_line_cuts_the_earlier_best_to_its_ranges(open_study, project):
     study = open_study()
     study.optimize(project.script(), 12)

@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from hybridsearch.keys import key_pattern
+from hybridsearch.objectives.imports import imported_names
 from hybridsearch.objectives.project import Project, files_below, is_secret
 
 #: Larger data is known by its size and its time of change.
@@ -23,10 +24,10 @@ _INCIDENTAL = re.compile(
     r"|[^/]*\.(md|rst|log|patch|diff)|logs?/.*\.(log|out)|nohup\.out|slurm-[^/]*\.out|(.*/)?\.gitignore|hybridsearch[^/]*\.toml"
     rf"|{EXPORT.pattern}|autoresearch\.jsonl|\.auto/(log\.jsonl|.*\.md)"
 )
-_IMPORT = re.compile(rb"^[ \t]*(?:lazy[ \t]+)?(?:from|import)[ \t]+(\w+)", re.MULTILINE)
-_STATEMENT = re.compile(rb"import .*|from \S+ import")
-_TUNED = re.compile(rb"\w ?= ?[^\s#]+ +# ?tune:")
-_DRIVER = re.compile(rb"\bStudy\(")
+_TUNED = re.compile(r"\w ?= ?[^\s#]+ +# ?tune:")
+_DRIVER = re.compile(r"\bStudy\(")
+#: In a RECORD: a module or a package, in Python or compiled.
+_MODULE = re.compile(r"^(\w+)(?:/__init__)?(?:\.[\w-]+)?\.(?:py|so),", re.MULTILINE)
 
 
 def digest(data: bytes) -> str:
@@ -70,7 +71,7 @@ class ProjectTerms:
         self.incidental: set[str] = set()
         self._digests: dict[str, str] = {}
         self.imports: set[str] = set()
-        self._statements: set[bytes] = set()
+        self._import_parts: set[str] = set()
         #: Python files with a tuned constant.
         self.marked: set[str] = set()
         #: Files that hold the value of a key, under a name that does not say so.
@@ -83,8 +84,10 @@ class ProjectTerms:
             data = file.read_bytes()
             if keys.search(data) and not is_secret(path):
                 self.keyed.append(path)
-            imports = set(map(bytes.decode, _IMPORT.findall(data))) if file.suffix == ".py" else ()
-            driver = "hybridsearch" in imports and _DRIVER.search(data)
+            source = data.decode("utf-8-sig", "replace") if file.suffix == ".py" else ""
+            names = [name.split(".") for name in imported_names(source)]
+            imports = {parts[0] for parts in names if parts[0]}
+            driver = "hybridsearch" in imports and _DRIVER.search(source)
             if path not in named and (
                 driver or path in self.streams or file in aside or _INCIDENTAL.fullmatch(path)
             ):
@@ -92,13 +95,12 @@ class ProjectTerms:
             elif not is_secret(path):
                 self._digests[path] = digest(data)
                 self.imports.update(imports)
-                if file.suffix == ".py":
-                    self._statements.update(_STATEMENT.findall(data))
-                    self.marked.update([path] * bool(_TUNED.search(data)))
+                self._import_parts.update(*names)
+                if _TUNED.search(source):
+                    self.marked.add(path)
 
     def is_imported(self, path: str) -> bool:
-        name = re.compile(rb"\b%s\b" % re.escape(os.fsencode(Path(path).stem)))
-        return any(map(name.search, self._statements))
+        return Path(path).stem in self._import_parts
 
     @cached_property
     def data(self) -> dict[str, str]:
@@ -149,4 +151,4 @@ def package_terms(imports: Set[str], root: Path, environments: Iterable[str]) ->
 @cache
 def _modules(record: Path) -> frozenset[str]:
     text = record.read_text(encoding="utf-8", errors="replace")
-    return frozenset(re.findall(r"^(\w+)(?:/__init__)?\.py,", text, re.MULTILINE))
+    return frozenset(_MODULE.findall(text))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hybridsearch.advisor import memory
 from hybridsearch.errors import InvalidInput
+from hybridsearch.objectives.imports import imported_names
 from hybridsearch.objectives.script import MAX_EDITABLE_BYTES
 from hybridsearch.space import Choice, Float, Int, Space
 from hybridsearch.starting.plan import Plan, mentions
@@ -117,12 +118,11 @@ def imported(root: Path, script: str) -> list[str]:
     """The project's own modules that a script imports, less those that judge it."""
     folder, suffix, paths = Path(script).parent, Path(script).suffix, []
     if suffix == ".py":
-        found = re.findall(
-            r"(?m)^(?:lazy[ \t]+)?(?:from|import)[ \t]+(\w[\w.]*)", read(root / script)
-        )
-        paths = [
-            base / f"{name.replace('.', '/')}.py" for name in found for base in (folder, Path())
-        ]
+        for name in imported_names(read(root / script)):
+            # One dot is the script's folder, and each further one a step up.
+            dots = len(name) - len(name.lstrip("."))
+            bases = [folder / ("../" * (dots - 1))] if dots else [folder, Path()]
+            paths += [base / f"{name[dots:].replace('.', '/')}.py" for base in bases]
     elif suffix in (".js", ".mjs"):
         found = re.findall(r"""(?:require\(|from )["'](\.[^"']+)""", read(root / script))
         paths = [(folder / name).with_suffix(suffix) for name in found if name.strip("./")]
