@@ -48,7 +48,8 @@ def _code(path: str, text: str) -> object:
             tree = parse_python(path, text)
         except InvalidInput:
             return text
-        for node in ast.walk(tree):
+        # A program that reads its docstrings may use them as prompts.
+        for node in () if re.search(r"\.__doc__|getdoc", text) else ast.walk(tree):
             if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(
                 node
             ):

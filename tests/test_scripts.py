@@ -317,6 +317,25 @@ def test_an_input_cannot_become_an_output_unnoticed(open_study, project):
         study.optimize(project.script(outputs=["*.txt"]), 2)
 
 
+def test_prose_that_the_program_reads_is_in_the_contract(open_study, project):
+    project.write({"prompt.md": "Be brief.", "score.py": "open('prompt.md').read()\n" + SCORER})
+    study = open_study()
+    study.optimize(project.script(), 3)
+    project.write({"prompt.md": "Cite a source."})
+    with pytest.raises(hs.ContractChanged, match=r"prompt\.md has changed"):
+        study.optimize(project.script(), 3)
+
+
+def test_a_docstring_that_the_program_reads_is_code(open_study, project):
+    model = 'def prompt():\n    """Long."""\ndef loss():\n    return len(prompt.__doc__)\n'
+    project.write({"model.py": f"X = 4.0  # tune: -5..5\n{model}"})
+    study = open_study()
+    study.optimize(project.script(), 3)
+    project.write({"model.py": f"X = 4.0  # tune: -5..5\n{model.replace('Long', 'Ok')}"})
+    study.optimize(project.script(), 4)
+    assert study.best_value == 3
+
+
 def test_drivers_docs_and_notebooks_are_no_change_of_contract(open_study, project):
     study = open_study()
     study.optimize(project.script(), 3)

@@ -13,6 +13,7 @@ from pathlib import Path
 from hybridsearch.keys import key_pattern
 from hybridsearch.objectives.imports import imported_names
 from hybridsearch.objectives.project import Project, files_below, is_secret
+from hybridsearch.objectives.script import MAX_EDITABLE_BYTES
 
 #: Larger data is known by its size and its time of change.
 MAX_HASHED = 256 * 2**20
@@ -24,6 +25,8 @@ _INCIDENTAL = re.compile(
     r"|[^/]*\.(md|rst|log|patch|diff)|logs?/.*\.(log|out)|nohup\.out|slurm-[^/]*\.out|(.*/)?\.gitignore|hybridsearch[^/]*\.toml"
     rf"|{EXPORT.pattern}|autoresearch\.jsonl|\.auto/(log\.jsonl|.*\.md)"
 )
+_PROSE = re.compile(rf"(?!(.*/)?(README|LICENSE|CHANGELOG)|{EXPORT.pattern}).*\.(md|rst|txt)")
+_QUOTED = re.compile(rb"""["'/]([\w.-]+\.(?:md|rst|txt))["']""")
 _TUNED = re.compile(r"\w ?= ?[^\s#]+ +# ?tune:")
 _DRIVER = re.compile(r"\bStudy\(")
 #: In a RECORD: a module or a package, in Python or compiled.
@@ -77,6 +80,8 @@ class ProjectTerms:
         #: Files that hold the value of a key, under a name that does not say so.
         self.keyed: list[str] = []
         keys = key_pattern()
+        prose: dict[str, str] = {}
+        quoted: set[str] = set()
         streams = _own_streams()
         self.streams = [p for p, s in project.files.items() if (s.st_dev, s.st_ino) in streams]
         for path in project.files:
@@ -92,12 +97,20 @@ class ProjectTerms:
                 driver or path in self.streams or file in aside or _INCIDENTAL.fullmatch(path)
             ):
                 self.incidental.add(path)
+                if _PROSE.fullmatch(path) and file not in aside and path not in self.streams:
+                    prose[path] = digest(data)
             elif not is_secret(path):
                 self._digests[path] = digest(data)
                 self.imports.update(imports)
                 self._import_parts.update(*names)
                 if _TUNED.search(source):
                     self.marked.add(path)
+                if len(data) <= MAX_EDITABLE_BYTES:
+                    quoted.update(map(os.fsdecode, _QUOTED.findall(data)))
+        # Prose that the program names is an input, such as a prompt.
+        inputs = {path: value for path, value in prose.items() if Path(path).name in quoted}
+        self._digests |= inputs
+        self.incidental -= inputs.keys()
 
     def is_imported(self, path: str) -> bool:
         return Path(path).stem in self._import_parts
