@@ -50,10 +50,16 @@ class LineOpened(_Event, frozen=True):
 
 
 class ContractAmended(_Event, frozen=True):
-    """`terms` fill in a line opened by `ask`; `released` are what the user's own code changes."""
+    """`terms` fill in a line opened by `ask`; `released` are what the user's own code changes.
+
+    `left` are such terms as a call left them. `doubted` says that one is now neither as it was
+    found nor as it was left.
+    """
 
     terms: dict[str, str] = {}
     released: tuple[str, ...] = ()
+    left: dict[str, str] = {}
+    doubted: bool = False
 
 
 class Code(Struct, frozen=True, omit_defaults=True):

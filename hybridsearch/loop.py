@@ -212,7 +212,7 @@ class Loop:
             raise trial_events.baseline_error(trial, result)
         self._unannounced.append(trial)
 
-    def _release(self, terms: Sequence[str]) -> None:
+    def _release(self, terms: Iterable[str]) -> None:
         """What the user's own code changes as it runs is no part of the contract."""
         if new := tuple(term for term in terms if term not in self.state.line.released):
             self.record(ev.ContractAmended(released=new))
@@ -265,7 +265,8 @@ class Loop:
             with contextlib.suppress(Cancelled, HybridSearchError):
                 completion()
         interrupt_running(self.journal)
-        self._release(self.objective.own_changes())
+        if not (left := self.objective.own_changes()).items() <= self.state.line.left.items():
+            self.record(ev.ContractAmended(left=left))
         self._mark_best()
         self._prune_outputs()
         scratch.remove(self.journal.path.with_name("work"))

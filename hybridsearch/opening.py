@@ -42,14 +42,20 @@ def open_line(
         old = line.contract | {"direction": line.direction}
         new = terms | {"direction": direction}
         # Asking for its own changes hashes a callable's data again, so equal terms skip that.
-        released = line.released.union(objective.own_changes() if old != new else ())
-        found = contract.differences(old, new, released)
+        own = objective.own_changes() if old != new else {}
+        found = contract.differences(old, new, line.released.union(own))
         if found and line.wins:
             edited = any(node.author == "llm" for node in line.best.node.lineage)
             raise ContractChanged(contract.explain(found, edited=edited))
         # Until something is measured there is nothing to protect, and a fix needs no consent.
         if found or (not line.wins and (line.finished or not hand_edits.known(line, objective))):
             line = None
+        elif odd := {
+            term: terms[term]
+            for term in sorted(line.released & terms.keys() - own.keys())
+            if terms[term] not in (old.get(term), line.left.get(term))
+        }:
+            journal.record(ev.ContractAmended(odd, doubted=True))
     if line is None:
         _open(journal, objective, terms, direction)
     elif not hand_edits.known(line, objective):

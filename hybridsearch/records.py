@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 lazy from optuna.trial import TrialState
@@ -19,6 +19,7 @@ from hybridsearch.events import (
     StepEnded,
 )
 from hybridsearch.space import Params, Space, fits, shape
+from hybridsearch.trial import Proposal, Trial, as_json
 from hybridsearch.unsupported import missing
 lazy from hybridsearch.markup import render
 
@@ -78,12 +79,25 @@ class TrialRecord:
     def values(self) -> list[float] | None:
         return None if self.value is None else [self.value]
 
+    def copy(self) -> TrialRecord:
+        """One that a user can change without harm to the study."""
+        return replace(
+            self,
+            params=dict(self.params),
+            metrics=dict(self.metrics),
+            user_attrs=as_json(self.user_attrs) if self.user_attrs else {},
+            intermediate_values=dict(self.intermediate_values),
+        )
+
     def _repr_html_(self) -> str:
         return render("trial.html", trial=self)
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
+            if name.startswith("suggest_") or name in ("set_user_attr", "report", "should_prune"):
+                # As with Optuna's, `objective(record)` runs the point again, and records nothing.
+                return getattr(Trial(Proposal(self.number, self.seed, self.params)), name)
             raise missing("A trial's record", name)
 
 
@@ -294,6 +308,10 @@ class Line:
     root: str | None
     head: str | None
     released: set[str] = field(default_factory=set)
+    #: Released terms, as the last call left them.
+    left: dict[str, str] = field(default_factory=dict)
+    #: Somebody else has changed a released term, so the baseline may no longer score the same.
+    doubted: bool = False
     nodes: list[Node] = field(default_factory=list)
     open: list[Node] = field(default_factory=list)
     points: dict[int, Point] = field(default_factory=dict)

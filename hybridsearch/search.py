@@ -12,6 +12,7 @@ lazy from threadpoolctl import ThreadpoolController
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.events import Imported, Steered
+from hybridsearch.optimizers import NAMES
 from hybridsearch.optimizers.cube import Cube
 from hybridsearch.optimizers.protocol import Belief, Factory, Observation, Optimizer, Request
 from hybridsearch.records import Node, TrialRecord
@@ -61,7 +62,8 @@ class Search:
             running = [t.params for t in state.running.values() if t.node == node.number]
             pending = [_within(cube.space, p) for p in running if fits(cube.space, p)]
             rng = np.random.default_rng(derive_seed(seed, "steer"))
-            steer = _focus(node, cube.names, rng)
+            # A user's own sampler may keep to a grid, or hold some parameters fixed.
+            steer = _focus(node, cube.names if self.name in NAMES else (), rng)
             check = self._feasible and (lambda params: self.allows(node, fixed | params))
             for attempt in range(10_000):
                 if attempt < 20:
@@ -135,7 +137,7 @@ def _focus(node: Node, names: Sequence[str], rng: np.random.Generator) -> Steere
     line = node.line
     if not line.wins or node is not line.best.node:
         return None
-    if line.widening and not line.active_steer:
+    if names and line.widening and not line.active_steer:
         # Redrawing every parameter at once would be a random search.
         return Steered(widen=tuple(names[i] for i in rng.permutation(len(names))[:3].tolist()))
     return line.active_steer

@@ -60,6 +60,7 @@ class State:
                 self._end(event)
             case ev.DriftChecked():
                 tally.settle_drift(self.line, event, len(self.trials))
+                self.line.doubted = False
             case ev.LineOpened():
                 self.direction = event.direction
                 self.lines.append(
@@ -70,7 +71,9 @@ class State:
                 )  # fmt: skip
             case ev.ContractAmended():
                 self.line.contract.update(event.terms)
-                self.line.released.update(event.released)
+                self.line.released.update(event.released, event.left)
+                self.line.left.update(event.left)
+                self.line.doubted |= event.doubted
             case ev.Noted():
                 if event.text not in self.line.notes:
                     self.line.notes.append(event.text)

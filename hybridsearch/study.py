@@ -109,6 +109,9 @@ class Study(StudyView):
         seed = state.seed if self._seed is None else self._seed
         if (name, seed) != (state.optimizer, state.seed):
             self._journal.record(ev.Reconfigured(name, seed))
+        fixed = getattr(optimizer, "_fixed_params", None)  # The baseline must keep them too.
+        if fixed and not (state.trials or state.queue):
+            self._journal.record(ev.Enqueued({n: as_value(v) for n, v in fixed.items()}, "user"))
         return Search(name, factory, feasible)
 
     @explained
@@ -166,7 +169,7 @@ class Study(StudyView):
             confine=confine,
             progress=progress,
         )
-        hooks = [partial(callback, self) for callback in callbacks or ()]
+        hooks = [partial(self._call_back, callback) for callback in callbacks or ()]
         with self._writing():
             search = self._search(feasible)
             self._loop = call.loop(self, self._journal, self._repo, search, hooks)
@@ -174,6 +177,9 @@ class Study(StudyView):
                 call.run(self._loop)
             finally:
                 self._loop = self._asking = None
+
+    def _call_back(self, callback: Function, trial: TrialRecord) -> None:
+        callback(self, trial.copy())
 
     def stop(self) -> None:
         """End `optimize` once the running trials have finished."""
@@ -236,7 +242,7 @@ class Study(StudyView):
         with self._journal.lock, self._writing():
             record = tell(self._journal, asked, values, state)
         self._asked.pop(asked.number, None)
-        return record
+        return record.copy()
 
     @property
     def direction(self) -> ev.Direction:

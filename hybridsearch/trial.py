@@ -1,10 +1,14 @@
 """The object that an objective function is called with."""
 
+import datetime
 import math
 import operator
+import os
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from hybridsearch.errors import InvalidInput
@@ -44,6 +48,8 @@ class Proposal:
     insisted: tuple[str, ...] = ()
     #: Tells apart the trials that share a seed.
     draw: int = 0
+    #: The user attributes that it was enqueued with.
+    attrs: dict[str, Any] = field(default_factory=dict)
 
     def value(self, name: str, range_: Range) -> Value:
         if name not in self.params:
@@ -72,15 +78,20 @@ def as_number(value: object, source: str = "The objective") -> float:
     return float(plain)
 
 
-def as_json(value: object) -> Any:
+def as_json(value: Any) -> Any:
     """What the journal records for a user attribute."""
-    if isinstance(value, dict):
+    if type(value).__module__.startswith("pandas") and hasattr(value, "items"):
+        labelled = hasattr(value, "columns") or not hasattr(value.index, "start")
+        value = dict(value.items()) if labelled else value
+    if isinstance(value, Mapping):
         return {str(as_json(key)): as_json(item) for key, item in value.items()}
     if hasattr(value, "tolist") and not isinstance(value, type):
         value = value.tolist()
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Set | range):
         return [as_json(item) for item in value]
-    plain = as_value(value)
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    plain = as_value(str(value) if isinstance(value, os.PathLike | datetime.date) else value)
     return plain.encode(errors="replace").decode() if isinstance(plain, str) else plain
 
 
@@ -94,15 +105,17 @@ class Trial:
         self.number = proposal.number
         self.seed = proposal.seed
         self.value: float | None = None
-        self.user_attrs: dict[str, Any] = {}
+        self.user_attrs: dict[str, Any] = as_json(proposal.attrs)
         self.distributions: Space = {}
         #: The parameters as the journal records them.
         self.recorded: Params = {}
         self._params: dict[str, Any] = {}
+        #: For a gate and a hold-out, `params` also has the values that have not been asked for.
+        self.looks_ahead = False
 
     @property
     def params(self) -> dict[str, Any]:
-        return dict(self._params)
+        return (self._proposal.params if self.looks_ahead else {}) | self._params
 
     def _suggest(self, name: str, make: Callable[[], Range]) -> Any:
         if name in self._params:
@@ -175,6 +188,8 @@ class Trial:
     def set_user_attr(self, key: str, value: Any) -> None:
         """Record a value with the trial. Numbers are also secondary metrics."""
         self.user_attrs[key] = value
+        if hasattr(value, "predict") or hasattr(value, "state_dict"):
+            _warn_of_model(key)
 
     def report(self, value: float, step: int) -> None:
         """Record an intermediate value for the pruner. As in Optuna, a step's first one counts."""
@@ -193,6 +208,15 @@ class Trial:
 
         def __getattr__(self, name):
             raise missing("A trial", name)
+
+
+@cache
+def _warn_of_model(key: str) -> None:
+    warnings.warn(
+        f"The user attribute {key!r} is a model, and a study records only its name. Save it to a "
+        "file that is named after `trial.number`.",
+        stacklevel=3,
+    )
 
 
 def _labels(choices: Any) -> list[Value]:

@@ -46,7 +46,10 @@ def starting(state: State, search: Search, run: Run, *, asked: bool = False) -> 
 
 def proposal(trial: TrialRecord) -> Proposal:
     sampled = trial.repeats is None and trial.proposer not in ev.NOT_THE_OPTIMIZER
-    return Proposal(trial.number, trial.seed, trial.params, sampled, trial.insisted, trial.draw)
+    return Proposal(
+        trial.number, trial.seed, trial.params, sampled, trial.insisted, trial.draw,
+        trial.user_attrs,
+    )  # fmt: skip
 
 
 def prunable(node: Node, trial: TrialRecord) -> bool:

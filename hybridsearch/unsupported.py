@@ -27,9 +27,6 @@ _ADVICE = {
         "skip_if_finished": "Tell each trial once.",
         "set_user_attr user_attrs system_attrs": "Attributes are kept on trials: set_user_attr.",
         "TrialPruned samplers pruners": "Import it from optuna: it works here.",
-        "suggest_float suggest_int suggest_categorical": (
-            "To run it again, call objective(optuna.trial.FixedTrial(study.best_params))."
-        ),
         "set_metric_names": "A callable's metric is named `value`.",
         "set_constraint constraints": LIMITS,
         "datetime_start datetime_complete duration": "A record has `started` and `seconds`.",

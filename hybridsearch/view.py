@@ -38,12 +38,13 @@ class StudyView:
 
     @property
     def trials(self) -> list[TrialRecord]:
-        return list(self._state.trials)
+        return self.get_trials()
 
     def get_trials(
         self, deepcopy: bool = True, states: Container[TrialState] | None = None
     ) -> list[TrialRecord]:
-        return [trial for trial in self._state.trials if states is None or trial.state in states]
+        found = [trial for trial in self._state.trials if states is None or trial.state in states]
+        return [trial.copy() for trial in found] if deepcopy else found
 
     @property
     def nodes(self) -> list[Node]:
@@ -82,7 +83,7 @@ class StudyView:
     def best_trial(self) -> TrialRecord:
         """The best point's most typical run."""
         best = self._best
-        return min(best.runs, key=lambda run: abs((run.value or 0.0) - best.value))
+        return min(best.runs, key=lambda run: abs((run.value or 0.0) - best.value)).copy()
 
     @property
     def best_node(self) -> Node:

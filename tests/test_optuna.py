@@ -5,13 +5,16 @@ import math
 import pickle
 import threading
 import urllib.request
+from pathlib import Path
 from wsgiref.simple_server import make_server
 
 import optuna
 import optuna_dashboard
+import pandas as pd
 import pytest
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
+from sklearn.linear_model import Ridge
 
 import hybridsearch as hs
 from tests.kit import PYTHON
@@ -212,3 +215,85 @@ def test_a_best_outside_the_ranges_is_not_the_baseline(open_study, project):
     study.add_trial(optuna.create_trial(params={"X": 7.5}, distributions=wide, value=0))
     study.optimize(project.script(), 3)
     assert study.trials[0].params == {"X": 4}
+
+
+def line(trial):
+    kind = trial.suggest_categorical("kind", [min, max], default=max)
+    trial.set_user_attr("folds", [1, 2])
+    trial.report(0, 0)
+    return kind(trial.suggest_float("x", 0, 9, default=8), 3) + trial.should_prune()
+
+
+def test_a_record_runs_its_point_again(open_study):
+    study = open_study()
+    study.optimize(line, 12)
+    assert [line(trial) for trial in study.trials] == [trial.value for trial in study.trials]
+    assert line(study.best_trial) == study.best_value < 8
+
+
+def test_changing_a_record_leaves_the_study_alone(open_study):
+    def spoil(_, trial):
+        trial.params.clear()
+        trial.user_attrs["folds"].clear()
+
+    study = open_study()
+    study.optimize(line, 8, callbacks=[spoil])
+    asked = study.ask()
+    for trial in (study.best_trial, *study.trials[:-1], study.tell(asked, line(asked))):
+        spoil(study, trial)
+    assert study.trials == open_study().trials
+    assert study.best_params.keys() == {"kind", "x"}
+
+
+def test_a_gate_and_a_holdout_know_the_parameters(open_study):
+    study = open_study()
+    study.optimize(
+        lambda trial: -trial.suggest_float("x", 0, 9, default=1),
+        20,
+        gate=lambda trial: trial.params.get("x", 0) < 6,
+        holdout=lambda trial: -trial.params["x"],
+    )
+    assert -6 < study.best_value < -1
+    assert [t.value for t in study.trials if t.purpose == "holdout"] == [-1, study.best_value]
+
+
+def test_user_attributes_keep_their_data(open_study):
+    study = open_study()
+    study.enqueue_trial({}, user_attrs={"memo": "mine"})
+    trial = study.ask()
+    assert trial.user_attrs == {"memo": "mine"}
+    trial.set_user_attr("table", pd.DataFrame({"a": range(100)}))
+    trial.set_user_attr("weights", pd.Series({"age": 0.5}))
+    trial.set_user_attr("other", [Path("ck/9.pt"), math.nan, {3}])
+    with pytest.warns(UserWarning, match="'fitted' is a model"):
+        trial.set_user_attr("fitted", Ridge())
+    study.tell(trial, 1)
+    assert open_study().trials[0].user_attrs == {
+        "memo": "mine",
+        "table": {"a": list(range(100))},
+        "weights": {"age": 0.5},
+        "other": ["ck/9.pt", None, [3]],
+        "fitted": "Ridge()",
+    }
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_a_sampler_keeps_its_restrictions_to_the_end(open_study):
+    fixed = optuna.samplers.PartialFixedSampler({"x": -4}, optuna.samplers.RandomSampler())
+    study = open_study(optimizer=fixed)
+    study.optimize(
+        lambda t: t.suggest_float("x", -5, 5) ** 2 + t.suggest_float("y", 0, 1), patience=5
+    )
+    assert {trial.params["x"] for trial in study.trials} == {-4}
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_brute_force_covers_a_conditional_space(open_study):
+    def objective(trial):
+        if trial.suggest_categorical("kind", ["a", "b"]) == "a":
+            return trial.suggest_int("i", 1, 3)
+        return trial.suggest_int("j", 4, 6)
+
+    study = open_study(optimizer=optuna.samplers.BruteForceSampler())
+    study.optimize(objective, 25, patience=None)
+    assert {trial.value for trial in study.trials} == {1, 2, 3, 4, 5, 6}

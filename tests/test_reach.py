@@ -61,6 +61,17 @@ def test_data_files_are_found(open_study, tmp_path, head, path):
         study.optimize(objective, 1)
 
 
+def test_other_data_in_what_an_objective_consumes_is_measured_anew(open_study):
+    source = "d = [1]\ndef f(t):\n d.append(0)\n return $X + d[0]"
+    study, objective = open_study(), define(source)
+    for again in (objective, objective, define(source)):
+        study.optimize(again, 4)
+    assert all(trial.purpose != "drift" for trial in study.trials)
+    study.optimize(define(source.replace("[1]", "[100]")), 6)
+    assert study.best_value >= 100
+    assert "drifted" in study.summary()
+
+
 def test_a_file_that_only_the_caller_uses_is_no_data(open_study, tmp_path):
     study = open_study()
     for text in "12":

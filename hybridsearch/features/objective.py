@@ -110,8 +110,8 @@ class QuestionObjective(Task):
     def without_values(self, files: Files) -> Files:
         return {"questions.txt": "".join(sorted(files.values()))}
 
-    def own_changes(self) -> tuple[str, ...]:
-        return ()
+    def own_changes(self) -> dict[str, str]:
+        return {}
 
     def context(self) -> Files:
         return {}

@@ -17,13 +17,13 @@ from hybridsearch.objectives.function_runs import FunctionKit
 from hybridsearch.objectives.function_source import imports_around, source_of
 from hybridsearch.objectives.function_worker import Functions, evaluate
 from hybridsearch.objectives.guard import Guard, archives, secrets_in
+from hybridsearch.objectives.module_state import pack
 from hybridsearch.objectives.project_terms import digest, path_digest, platform_terms
 from hybridsearch.objectives.protocol import Job, Launcher, Result, Site
 from hybridsearch.objectives.reach import Reach, is_own
 from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Params, Space
 from hybridsearch.trial import Trial
-lazy from hybridsearch.objectives.pickling import dumps
 
 
 class FunctionObjective:
@@ -59,13 +59,15 @@ class FunctionObjective:
         self.editable = tuple(self.files)
         self._reach = self._survey()
         self.holdout, self._test_files = "", set[Path]()
+        reaches = [self._reach]
         if functions.holdout:
             test = Reach({"holdout": functions.holdout}, functions.editable.values())
             self.holdout = digest(ascii(test.terms).encode())
             self._test_files = test.files - self._reach.files
+            reaches.append(test)
         self._site: Site | None = None
         if not self.inline:
-            self._payloads, self._guard = self._pickle(), self._make_guard()
+            self._payloads, self._guard = self._pickle(reaches), self._make_guard()
 
     def _make_guard(self) -> Guard:
         root = Path.cwd()
@@ -78,7 +80,7 @@ class FunctionObjective:
         roles = {"objective": functions.objective, "gate": functions.gate}
         return Reach({n: f for n, f in roles.items() if f}, functions.editable.values())
 
-    def _pickle(self) -> tuple[bytes, ...]:
+    def _pickle(self, reaches: list[Reach]) -> tuple[bytes, ...]:
         # By value, a function runs on the data that it has now, not on what an import would give.
         functions = self._functions
         parts = [
@@ -113,7 +115,10 @@ class FunctionObjective:
             roles = [replace(functions, holdout=None)]
             if functions.holdout:
                 roles.append(replace(functions, objective=functions.holdout, gate=None))
-            return tuple(map(dumps, roles))
+            sent = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+            return tuple(
+                pack(role, reach, sent) for reach, role in zip(reaches, roles, strict=True)
+            )
         except Exception as error:
             raise InvalidInput(
                 f"With `editable`, `n_jobs` or a time limit the objective runs in a process of its "
@@ -133,14 +138,14 @@ class FunctionObjective:
         }
         return self._reach.terms | platform_terms() | {n: v for n, v in settings.items() if v}
 
-    def own_changes(self) -> tuple[str, ...]:
+    def own_changes(self) -> dict[str, str]:
         """An objective may keep count of its calls, or fill a cache. That is not its data."""
         now = self._survey().terms
-        return tuple(
-            term
+        return {
+            term: now[term]
             for term, value in self._reach.terms.items()
             if now.get(term, value) != value and term.startswith("data ")
-        )
+        }
 
     def snapshot(self, ref: str) -> str:
         return self._repo().commit_texts(None, self.files, "Baseline", ref) if self.files else ""

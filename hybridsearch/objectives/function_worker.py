@@ -8,7 +8,6 @@ import math
 import mmap
 import multiprocessing
 import os
-import pickle
 import re
 import sys
 import traceback
@@ -23,6 +22,7 @@ import msgspec
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.introspection import closure_of
+from hybridsearch.objectives.module_state import unpack
 from hybridsearch.objectives.protocol import Result
 from hybridsearch.objectives.tampering import EDIT_MODULE, Audit
 from hybridsearch.repo import Files
@@ -79,11 +79,12 @@ def outcome(trial: Trial, value: float | None, error: str | None = None) -> Resu
 
 def evaluate(functions: Functions, trial: Trial, *, holdout: bool) -> Result:
     gating = functions.gate is not None and not holdout
+    trial.looks_ahead = True
     try:
         if gating and not _passed(_call(functions.gate, trial)):
             refusal = outcome(trial, None, "The gate returned False.")
             return msgspec.structs.replace(refusal, status="rejected")
-        gating = False
+        gating, trial.looks_ahead = False, holdout
         if holdout:
             return outcome(trial, as_number(_call(functions.holdout, trial), "The hold-out"))
         return outcome(trial, as_number(functions.objective(trial)))
@@ -129,7 +130,7 @@ def run(call: object, judge: Judge | None) -> bytes:
     if call.modules:
         sys.path.insert(0, call.modules)
     with mmap.mmap(call.payloads[0], 0, access=mmap.ACCESS_READ) as payload:
-        functions: Functions = pickle.loads(payload)
+        functions: Functions = unpack(payload)
     for descriptor in call.payloads:
         os.close(descriptor)
     for part in (functions.objective, *functions.editable.values()):

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import logging
 import os
-from abc import ABC, abstractmethod
 from annotationlib import ForwardRef
 from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
@@ -16,19 +15,17 @@ _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _MAX_DEPTH = 40
 
 
-class Hasher(ABC):
-    """Modules, functions and classes go by their names, and are handed to the subclass."""
+class Hasher:
+    """Modules, functions and classes go by their names, and are handed to any subclass."""
 
     def __init__(self) -> None:
         self._open: set[int] = set()
 
-    @abstractmethod
     def _module(self, name: str | None) -> None: ...
 
-    @abstractmethod
     def _definition(self, value: FunctionType | type) -> None: ...
 
-    def _digest(self, value: object) -> str:
+    def digest(self, value: object) -> str:
         hasher = hashlib.sha256()
         self._feed(value, hasher.update)
         return hasher.hexdigest()[:20]
@@ -64,7 +61,7 @@ class Hasher(ABC):
         elif isinstance(value, dict | frozendict):
             self._feed([list(value), list(value.values())], put)
         elif isinstance(value, set | frozenset):
-            self._feed(sorted(map(self._digest, value)), put)
+            self._feed(sorted(map(self.digest, value)), put)
         elif origin in ("hybridsearch", "optuna") or isinstance(
             value, logging.Logger | type(os.environ)
         ):

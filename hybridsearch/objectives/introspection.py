@@ -8,13 +8,27 @@ import sys
 from annotationlib import Format, call_evaluate_function
 from bisect import bisect_left
 from collections.abc import Iterator, Set
+from functools import reduce
 from types import CodeType, FunctionType, LazyImportType, ModuleType
-from typing import Any, TypeAliasType
+from typing import Any, NamedTuple, TypeAliasType
 
 #: The compiler joins two loads or stores of local names, but only within one line.
 _FUSED = {
     name: re.findall(r"(?:LOAD|STORE)_FAST", name) for name in dis.opmap if name.count("_FAST") == 2
 }
+
+
+class Place(NamedTuple):
+    """A global of a module, or with `owner` an attribute of one of its classes."""
+
+    module: str
+    name: str
+    owner: str = ""
+
+
+def holder(place: Place) -> Any:
+    classes = filter(None, place.owner.split("."))
+    return reduce(getattr, classes, importlib.import_module(place.module))
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

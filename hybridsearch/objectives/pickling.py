@@ -4,19 +4,25 @@ import functools
 import io
 import operator
 from annotationlib import ForwardRef
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType, LazyImportType
 from typing import Any, TypeAliasType
 
 import cloudpickle
 
-from hybridsearch.objectives.introspection import aliased
+from hybridsearch.objectives.introspection import Place, aliased
 
 _CACHED = type(functools.cache(print))
+_GENERATORS = {("random", "Random"), ("torch", "Generator")} | {
+    ("numpy", name) for name in ("RandomState", "PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+}
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, thing: Any) -> Any:
+        # With its state, a generator would give every trial the same draw, and hide the noise.
+        if is_generator(thing):
+            return _reseeded, (type(thing), getattr(thing, "device", None))
         if isinstance(thing, LazyImportType):
             try:
                 return operator.getitem, ((thing.resolve(),), 0)
@@ -37,6 +43,20 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(thing)
         except NameError, ImportError:  # An annotation names what only a type checker imports.
             return super().reducer_override(_without_annotations(thing))
+
+
+def is_generator(thing: object) -> bool:
+    kind = type(thing)
+    package = str(kind.__module__).partition(".")[0]
+    return (package, kind.__name__) in _GENERATORS
+
+
+def _reseeded(kind: type, device: Any) -> Any:
+    if device is None:
+        return kind()
+    generator = kind(device)
+    generator.seed()
+    return generator
 
 
 def _without_annotations(function: FunctionType) -> FunctionType:
@@ -73,7 +93,11 @@ def _cached(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
     return functools.lru_cache(**settings)(function)
 
 
-def dumps(thing: object) -> bytes:
+def dumps(thing: object, places: Mapping[int, Place] | None = None) -> bytes:
+    """An object whose id is in `places` goes as a reference to that place."""
     file = io.BytesIO()
-    _Pickler(file).dump(thing)
+    pickler = _Pickler(file)
+    if places:
+        pickler.persistent_id = lambda part: places.get(id(part))
+    pickler.dump(thing)
     return file.getvalue()

@@ -107,8 +107,8 @@ class Objective(Protocol):
 
     def contract(self) -> dict[str, str]: ...
 
-    def own_changes(self) -> tuple[str, ...]:
-        """Terms of the contract that runs have changed in this process."""
+    def own_changes(self) -> dict[str, str]:
+        """Terms of the contract that runs have changed in this process, as they are now."""
 
     def snapshot(self, ref: str) -> str:
         """Commit everything that a run needs."""

@@ -8,13 +8,15 @@ import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Set
+from enum import EnumType
 from itertools import islice
 from pathlib import Path
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, LazyImportType, MethodType, ModuleType
 from typing import Any
 
 from hybridsearch.objectives.hashing import Hasher
 from hybridsearch.objectives.introspection import (
+    Place,
     attributes_of,
     closure_of,
     instructions,
@@ -63,6 +65,8 @@ class Reach(Hasher):
         #: The user's modules that a function imports in its body.
         self.imported: set[str] = set()
         self.files: set[Path] = set()
+        #: The data that was met in the user's modules and classes.
+        self.places: dict[Place, object] = {}
         self._editable = set(editable)
         self._visited: set[object] = set()
         #: The attributes that the code reads, and each piece of data with the attribute that it is.
@@ -103,11 +107,13 @@ class Reach(Hasher):
         self._module(function.__module__)
         steps = instructions(function.__code__)
         if function not in self._editable:
-            code = self._digest([steps, function.__defaults__, function.__kwdefaults__])
+            code = self.digest([steps, function.__defaults__, function.__kwdefaults__])
             self._add(term or f"code of {function.__qualname__}", code)
         named = {name for opname, name in steps if opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         scope = function.__globals__
         reached = {name: resolved(scope, name) for name in sorted(named) if name in scope}
+        for name, value in reached.items():
+            self._place(Place(scope.get("__name__", ""), name), value)
         attributes = {name for opname, name in steps if opname in _ATTRIBUTE}
         self._words |= attributes
         reached |= closure_of(function)
@@ -131,6 +137,7 @@ class Reach(Hasher):
         for attribute in sorted(attributes & vars(module).keys()):
             member = resolved(vars(module), attribute)
             self._data(f"{name}.{attribute}", member)
+            self._place(Place(module.__name__, attribute), member)
             if isinstance(member, ModuleType):
                 self._members(f"{name}.{attribute}", member, attributes - {attribute})
 
@@ -163,6 +170,10 @@ class Reach(Hasher):
                     return {full: module}
         return {}
 
+    def _place(self, place: Place, value: object) -> None:
+        if "<locals>" not in place.owner and not isinstance(value, ModuleType | LazyImportType):
+            self.places[place] = value
+
     def _add(self, term: str, value: str) -> None:
         known = self.terms.get(term, value)
         self.terms[term] = value if known == value else digest((known + value).encode())
@@ -174,7 +185,7 @@ class Reach(Hasher):
         whole, parts = self._split(value) if splits else (value, {})
         if not 0 < len(parts) <= _MAX_PARTS:
             whole, parts = value, {}
-        self._add(f"data {name}", self._digest(whole))
+        self._add(f"data {name}", self.digest(whole))
         for label, part in parts.items():
             self._data(name + label, part, splits - 1, attribute=label[0] == ".")
         self._named.append((name.rpartition(".")[2] if attribute else "", value))
@@ -225,3 +236,6 @@ class Reach(Hasher):
                 self._definition(member)
             elif name in _FIELDS or not (name.endswith("_") or name.startswith("_abc")):
                 self._data(f"{value.__qualname__}.{name}", member)
+                plain = vars(value).get(name) is member and not hasattr(member, "__get__")
+                if plain and name not in _FIELDS and not isinstance(value, EnumType):
+                    self._place(Place(value.__module__, name, value.__qualname__), member)

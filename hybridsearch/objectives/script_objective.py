@@ -98,8 +98,8 @@ class ScriptObjective:
         }
         return terms | platform_terms() | {name: text for name, text in settings.items() if text}
 
-    def own_changes(self) -> tuple[str, ...]:
-        return tuple(f"file {path}" for path in (*self._files.terms.streams, *self._test_files))
+    def own_changes(self) -> dict[str, str]:
+        return {f"file {path}": "" for path in (*self._files.terms.streams, *self._test_files)}
 
     def snapshot(self, ref: str) -> str:
         project, entries = self._files.project, dict[str, Entry | None]()

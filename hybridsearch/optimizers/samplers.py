@@ -91,11 +91,15 @@ class Sampler:
             if name in params and _is_pow2(range_)
         }
 
-    def _suggest(self, study: optuna.Study, seed: int, names: list[str]) -> optuna.Trial:
+    def _suggest(self, study: optuna.Study, seed: int) -> optuna.Trial:
         _reseed(study.sampler, seed)
-        return study.ask({name: self._distributions[name] for name in names})
+        return study.ask(self._distributions)
 
     def _add(self, study: optuna.Study, params: dict[str, Any], loss: float | None) -> None:
+        if not isinstance(self._sampler, _FORGETFUL):
+            # It is asked for every parameter, so it must not learn that some are conditional.
+            start = self._outward(self._start)
+            params = {name: params.get(name, start[name]) for name in self._distributions}
         used = {name: self._distributions[name] for name in params}
         state = TrialState.RUNNING if loss is None else TrialState.COMPLETE
         study.add_trial(
@@ -114,9 +118,8 @@ class Sampler:
         with quiet():
             if observation.seed is not None and not isinstance(self._sampler, _FORGETFUL):
                 # Ask again, so that the sampler leaves its notes on the trial.
-                names = [name for name in self._distributions if name in params]
-                trial = self._suggest(self._study, observation.seed, names)
-                if all(_same(value, params[name]) for name, value in trial.params.items()):
+                trial = self._suggest(self._study, observation.seed)
+                if all(_same(value, params.get(n, value)) for n, value in trial.params.items()):
                     self._study.tell(trial, loss)
                     return
                 self._study.tell(trial, state=TrialState.FAIL)
@@ -130,7 +133,7 @@ class Sampler:
             study = copy.deepcopy(self._study, shared | _locks(self._sampler))
             for params in request.pending:
                 self._add(study, self._outward(params), None)
-            asked = self._suggest(study, request.seed, list(self._distributions)).params
+            asked = self._suggest(study, request.seed).params
         return {
             name: range_.low << asked[name] if _is_pow2(range_) else range_.nearest(asked[name])
             for name, range_ in self._cube.space.items()

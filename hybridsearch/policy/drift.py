@@ -57,7 +57,9 @@ def check(line: Line, *, idle: bool) -> Run | DriftChecked | None:
     if sides and (len(sides) == 2 or not sides[0]):
         return DriftChecked(drifted=abs(sum(sides)) == 2)
     wait = max(FIRST_CHECK, line.checked_at - (line.drifted_at or 0))
-    if not (sides or (idle and line.finished - line.checked_at >= wait) or _calm_noise(line)):
+    since = line.finished - line.checked_at
+    # Short calls that each raise a doubt must still get to search.
+    if not (sides or (idle and since >= wait) or (line.doubted and since > 1) or _calm_noise(line)):
         return None
     # On a seed that it has had, a program that has not drifted often gives the very same value.
     return Run.again(baseline, "drift", baseline.runs[len(sides) % len(baseline.runs)].seed)

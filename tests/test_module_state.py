@@ -1,0 +1,98 @@
+"""A trial in a process of its own sees what one in the caller's process would."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.kit import edit
+
+HELPER = """
+import random, threading
+import numpy as np
+
+SIZE = 1
+SETTINGS = {"size": 1}
+SPLIT = np.random.default_rng().random(3)
+LOCK, UNSET = threading.Lock(), object()
+GUARDED = {"lock": LOCK, "size": 1}
+MODELS = {}
+SEEDED = np.random.default_rng(0)
+
+class Config:
+    size = 1
+
+def size(): return SIZE
+def setting(): return SETTINGS["size"]
+def optional(value=UNSET):
+    with LOCK:
+        return 7 if value is UNSET else 0
+def score(): return MODELS["part"]()
+"""
+
+
+def drive(head, body, options="trial_timeout=60", study="optimizer='random'"):
+    Path("helper.py").write_text(HELPER)
+    Path("driver.py").write_text(
+        f"import hybridsearch as hs, helper\n{head}\n"
+        f"def objective(t):\n    {body}\n"
+        f"study = hs.Study({study})\n"
+        f"study.optimize(objective, 4, progress=False, {options})\n"
+        "print(study.best_value, len({t.value for t in study.trials}))"
+    )
+    return subprocess.run([sys.executable, "-B", "driver.py"], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("head", "body"),
+    [
+        ("helper.SIZE = 7", "return helper.SIZE"),
+        ("helper.SIZE = 7", "return helper.size()"),
+        ("helper.SIZE = 7", "from helper import size; return size()"),
+        ("helper.ADDED = 7", "return helper.ADDED"),
+        ("helper.Config.size = 7", "return helper.Config().size"),
+        ("helper.size = lambda: 7", "return helper.size()"),
+        ("from helper import SETTINGS", "SETTINGS['size'] = 7; return helper.setting()"),
+        ("first = float(helper.SPLIT[0])", "return 7 * (helper.SPLIT[0] == first)"),
+        ("", "return helper.optional()"),
+        ("", "return helper.GUARDED['size'] + 6"),
+        (
+            "import sklearn; sklearn.set_config(working_memory=7)",
+            "return sklearn.get_config()['working_memory']",
+        ),
+    ],
+)
+def test_a_trial_sees_the_callers_modules_as_they_are(head, body):
+    run = drive(head, body)
+    assert run.stdout == "7.0 1\n", run.stderr
+
+
+def test_a_change_that_cannot_be_sent_is_refused():
+    run = drive("helper.GUARDED['size'] = 7", "return helper.GUARDED['size']")
+    assert "helper.GUARDED is not what its import gives" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("head", "draw"),
+    [
+        ("import numpy; rng = numpy.random.default_rng()", "rng.random()"),
+        ("import numpy; rng = numpy.random.RandomState(0)", "rng.random()"),
+        ("from random import gauss", "gauss()"),
+        ("", "helper.SEEDED.random()"),
+    ],
+)
+def test_a_generator_gives_each_trial_other_draws(head, draw):
+    run = drive(head, f"t.suggest_float('x', 0, 1); return {draw}")
+    assert run.stdout.endswith(" 4\n"), run.stderr
+
+
+def test_an_edit_runs_through_another_modules_registry(server):
+    model = server.model(edit("return 10", "return 2", "part.py"))
+    run = drive(
+        "def part():\n    return 10\nhelper.MODELS['part'] = part",
+        "return helper.score()",
+        "editable=[part]",
+        f"llm=hs.Model({model.name!r}, base_url={model.base_url!r})",
+    )
+    assert run.stdout == "2.0 2\n", run.stderr
