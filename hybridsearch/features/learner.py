@@ -125,7 +125,7 @@ def choose(
     ranges: Space = {"kernel__gamma": Float(0.01, 3, log=True, default=0.2)}
     if classifies:
         linear = LogisticRegression(max_iter=1000)
-        ranges["linear__C"] = Float(0.1, 1000, log=True, default=10)
+        ranges["linear__alpha"] = Float(0.001, 10, log=True, default=0.1)
     else:
         linear = Ridge()
         ranges["linear__alpha"] = Float(0.001, 30, log=True, default=0.3)
