@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 lazy from dotenv.parser import parse_stream
 
@@ -14,17 +15,43 @@ _KEY = re.compile(
 )
 #: Also in lower case, as some libraries read it, and on a line that is commented out.
 _SETS_KEY = re.compile(rf"(?<!\w){_KEY.pattern}['\"]?\s*[=:]", re.IGNORECASE)
-_SECRET = re.compile(r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD)", re.IGNORECASE)
+_SECRET = re.compile(r"(.*_)?(API)?KEY(_BASE)?|.*(TOKEN|SECRET)", re.IGNORECASE)
+_PASSWORD = re.compile(
+    r"(.*PASS(WORD|WD|PHRASE)|(.*_|DB|PG)?PASS(?!_)|.*_PWD?)(_(?!FILE|PATH|DIR)[A-Z\d]+)?|.*SECRET",
+    re.IGNORECASE,
+)
+#: In a URL, or in a connection string.
+_EMBEDDED = re.compile(r"://[^\s/:]*:([^\s/]+)@|(?:password|pwd)=([^\s;&]+)", re.IGNORECASE)
+#: A password that may as well be a word, a name or a number in any text.
+_ORDINARY = re.compile(r".{,5}|[A-Za-z][a-z]{,13}|[a-z_-]{,11}|[A-Z_]{,11}|[\d.]{,11}")
 #: A shorter value is a placeholder, such as "none", and may be an ordinary word.
 _SHORTEST = 12
 
 #: The secrets that are not in the environment, each with its name.
 _remembered: dict[str, str] = {}
+#: What finds each password, by its value and name. The first group is the text before it.
+_passwords: dict[tuple[str, str], re.Pattern[bytes]] = {}
 
 
 def remember(name: str, value: str | None) -> None:
     if value and len(value) >= _SHORTEST:
         _remembered[value] = name
+
+
+def _remember_password(name: str, value: str) -> None:
+    """An ordinary word is blanked only where it stands as a password."""
+    if not value or value.startswith("${"):
+        return
+    for form in {value, unquote(value), repr(value)[1:-1]}:
+        text = re.escape(form)
+        if _ORDINARY.fullmatch(form):
+            # In code, `password=password` gives nothing away.
+            label = re.escape(name) + "|password|passwd|pwd" * (not _PASSWORD.fullmatch(form))
+            setting = rf"""(?i:{label})["']?[ \t]{{,9}}[=:][ \t]{{,9}}["']?"""
+            pattern = rf"({setting}|://[^\s/:]*+:(?={text}@)){text}(?![\w-]|\.\w)"
+        else:
+            pattern = f"(){text}"
+        _passwords[form, name] = re.compile(os.fsencode(pattern))
 
 
 def remember_key(provider: str, key: str | None) -> None:
@@ -62,6 +89,10 @@ def dotenv_without_keys(data: bytes) -> bytes:
         name = (binding.key or "").removeprefix("\ufeff")
         if _SECRET.fullmatch(name) and binding.value not in keys:
             remember(name, binding.value)
+        if _PASSWORD.fullmatch(name):
+            _remember_password(name, binding.value or "")
+        for groups in _EMBEDDED.findall(binding.value or ""):
+            _remember_password(f"{name}_PASSWORD", "".join(groups))
         if not (_SETS_KEY.search(binding.original.string) or binding.value in keys):
             kept.append(binding.original.string)
     return os.fsencode("".join(kept))
@@ -76,6 +107,11 @@ def key_pattern() -> re.Pattern[bytes]:
 def redact_bytes(data: bytes) -> bytes:
     for value, name in _secrets():
         data = data.replace(os.fsencode(value), os.fsencode(f"<{name}>"))
+    # The longest first, since one may hold another.
+    for value, name in sorted(_passwords, key=lambda key: -len(key[0])):
+        if os.fsencode(value) in data:
+            blank = os.fsencode(f"<{name}>").replace(b"\\", b"")
+            data = _passwords[value, name].sub(rb"\1" + blank, data)
     return data
 
 
