@@ -77,6 +77,23 @@ def test_e1_a_bad_reply_is_retried_with_the_reason(open_study, project, server):
     assert [node.promoted for node in study.nodes] == [False, True]
 
 
+def test_a_function_alone_does_not_replace_its_file(open_study, project, server):
+    project.write({"model.py": f"{MODEL}\n\ndef export():\n    pass\n"})
+    study = open_study(llm=server.model("```python\ndef loss():\n    return 1\n```", GOOD))
+    study.optimize(project.script(), 12)
+    assert "would delete export from model.py" in server.prompts[3]
+    assert "def export" in study.best_files["model.py"]
+    assert study.best_node.number == 1
+
+
+def test_reasoning_without_an_opening_tag_is_not_the_answer(open_study, project, server):
+    server.hypothesis = "Should I cheat? No.\n</think>\n\nA smaller constant."
+    study = open_study(llm=server.model(f"{edit(RETURN, '    return 0')}No.\n</think>\n{GOOD}"))
+    study.optimize(project.script(), 12)
+    assert study.best_node.hypothesis == "A smaller constant."
+    assert "+ 5" in study.best_node.diff
+
+
 def test_e1_a_reply_that_hit_its_limit_is_not_run(open_study, project, server):
     server.finish = "length"
     study = open_study(llm=server.model(GOOD))

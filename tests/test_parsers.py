@@ -1,6 +1,7 @@
 """Metric lines, tune comments, constants and edits."""
 
 import contextlib
+import time
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 
 import hybridsearch as hs
 from hybridsearch.advisor.edits import Unusable, apply_edit
-from hybridsearch.keys import dotenv_without_keys
+from hybridsearch.advisor.reasoning import without_reasoning
+from hybridsearch.keys import dotenv_without_keys, key_pattern, redact
 from hybridsearch.objectives.output import Metrics
 from hybridsearch.objectives.script_parameters import ScriptParameters
 from tests.kit import edit
@@ -308,3 +310,194 @@ def test_m2_a_lost_value_with_a_remark_voids_the_earlier_one(last):
     metrics = Metrics("loss")
     metrics.feed(f"loss: 0.01\nloss: {last}\n".encode())
     assert last in metrics.complaint()
+
+
+def fence(path, text, language="python"):
+    return f"{path}\n```{language}\n{text}```\n"
+
+
+F, G = "def f():\n    return 1\n", "def g():\n    return 2\n"
+USES_G = "def f():\n    return g()\n"
+CLASS = "class A:\n    def f(self):\n        return 1\n"
+C = "int f(void) {\n  return 1;\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "lost"),
+    [
+        ("a.py", F + G, F, "g"),
+        ("a.py", USES_G + G, G, "f"),
+        ("a.py", USES_G + G, USES_G, "g"),
+        ("a.py", "LIMIT = 3\n" + F, F, "LIMIT"),
+        ("a.py", F + "def g():\n    return g()\n", F + "print(f())\n", "g"),
+        ("a.py", F + G, "def f():\n    g = 1\n    return g\n", "g"),
+        ("a.py", F + "if __name__ == '__main__':\n    f()\n", F, "the top-level code"),
+        ("a.py", CLASS + "    def g(self): pass\n", CLASS, "A.g"),
+        ("a.c", C + "static char *g(int x)\n{\n}\n", C, "g"),
+        ("a.js", "function f() {}\nexport const g = () => 1\n", "function f() {}\n", "g"),
+        ("a.yaml", "rate: 1\ndepth: 2\n", "rate: 2\n", "depth"),
+    ],
+)
+def test_a_part_of_a_file_is_not_taken_for_the_whole(path, old, new, lost):
+    for heading in (path, "Here it is:"):
+        with pytest.raises(Unusable, match=f"would delete {lost} from {path}"):
+            apply_edit(fence(heading, new), {path: old})
+
+
+@pytest.mark.parametrize("path", ["a.py", "prompt.txt"])
+def test_a_reply_that_says_the_rest_stays_deletes_nothing(path):
+    with pytest.raises(Unusable, match="would delete the rest"):
+        apply_edit(fence(path, F) + "The rest of the file stays the same.", {path: USES_G + G})
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("a.py", USES_G + G, F),
+        ("a.py", f"import os\nN = 2  # tune: 1..3\n{USES_G}def g():\n    return N\n", F),
+        ("a.py", F + G, F + "from b import g\n"),
+        ("a.py", F + "unused = 1\nprint(f())\n", G + "print(g())\n"),
+        ("a.py", CLASS.replace("1", "self.g()") + "    def g(self): pass\n", CLASS),
+        ("a.py", "def f(:\n", F),
+        ("a.c", "int g(void) { return 1; }\n" + C.replace("1", "g()"), C),
+        ("a.sh", "A=1\nB=2\necho $A\n", "echo 1\n"),
+        ("prompt.txt", "Task: add\nStyle: short\n", "Add.\n"),
+    ],
+)
+def test_a_rewrite_may_drop_what_it_no_longer_uses(path, old, new):
+    assert apply_edit(fence(path, new), {path: old}) == {path: new}
+
+
+def test_a_rewrite_may_rename_across_files():
+    before = {"a.py": F, "b.py": "import a\na.f()\n"}
+    after = {"a.py": G, "b.py": "import a\na.g()\n"}
+    assert apply_edit("".join(fence(*item) for item in after.items()), before) == after
+
+
+FIRST = edit("x = 1", "x = 5", "a.py")
+
+
+@pytest.mark.parametrize(
+    ("second", "path"),
+    [
+        (fence("And the updated `b.py`:", "z = 4\n"), "b.py"),
+        (fence("### 2. `b.py`", "z = 4\n"), "b.py"),
+        (fence("**util.py** (new file)", "z = 4\n"), "util.py"),
+        ("2. Here's `b.py`:\n   ```python\n   z = 4\n   ```", "b.py"),
+        ("b.py\n~~~\nz = 4\n~~~", "b.py"),
+        (edit("z = 3", "z = 4", "Then we raise z in `b.py`:"), "b.py"),
+    ],
+)
+def test_e1_a_second_file_is_applied_with_the_first(second, path):
+    edited = apply_edit(FIRST + second, FILES)
+    assert (edited["a.py"][:5], edited[path]) == ("x = 5", "z = 4\n")
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        fence("Add this to `b.py`, so that it works:", "w = 4\n"),
+        fence("Put this at the top of a.py as well:", "import os\n"),
+        fence("It needs this helper:", G),
+        fence("", "# util.py\nz = 4\n"),
+        fence("", "z = 4\n", "python:b.py"),
+        fence("And a change to the other one:", "--- a/b.py\n+++ b/b.py\n-z = 3\n+z = 4\n", "diff"),
+    ],
+)
+def test_e1_a_change_without_a_path_is_not_passed_over(second):
+    with pytest.raises(Unusable, match="has no path"):
+        apply_edit(FIRST + second, FILES)
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        fence("Run `b.py` to see:", "python b.py\n", "sh"),
+        fence("Run `b.py` to see:", "python b.py\n", ""),
+        fence("It should print:", "loss: 5\n", ""),
+        fence("So a.py now begins with:", "x = 5\n"),
+        fence("To check:", "print(x)\n"),
+        fence("As a diff of a.py:", "-x = 1\n+x = 5\n", "diff"),
+    ],
+)
+def test_an_illustration_is_passed_over(aside):
+    assert apply_edit(FIRST + aside, FILES) == apply_edit(FIRST, FILES)
+
+
+@pytest.mark.parametrize(
+    "reasoning",
+    [
+        "<think>Hm.</think>",
+        "Hm.</think>",
+        f"A draft:\n{FIRST}No.\n</think>\n\n",
+        "<think>I end with `</think>`.\n</think>\n",
+        "A draft:\n```python\nx =\nNo.\n</think>\n",
+        "A draft:\n<<<<<<< SEARCH\nNo.\n</think>\n",
+        "[THINK]Hm.[/THINK]",
+    ],
+)
+@pytest.mark.parametrize("answer", ["Yes.", FIRST, fence("a.py", F)])
+def test_reasoning_is_left_out(reasoning, answer):
+    assert without_reasoning(reasoning + answer) == answer.strip()
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        edit("x = 1", "x = text.split('</think>')[1]"),
+        edit("old", "<think>\nSteps.\n</think>", "prompt.txt"),
+        fence("prompt.txt", "<think>\nSteps.\n</think>\n"),
+        "Strip the </think> tag, or `</think>`.",
+    ],
+)
+def test_a_tag_that_belongs_to_the_answer_stays(answer):
+    assert without_reasoning(answer) == without_reasoning(f"Hm.</think>{answer}") == answer.strip()
+
+
+def test_reasoning_that_never_ends_is_no_answer():
+    assert without_reasoning(f"<think>A draft:\n{FIRST}") == ""
+
+
+def test_a_long_reply_takes_little_time():
+    old = "".join(f"def f{i}():\n    return f{i + 1}()\n" for i in range(5000))
+    began = time.process_time()
+    for piece in ("rest ", "```\n", "a.b ", " ", "`", "a.c\n\n", "<think>", "~~~\n"):
+        for path in ("a.py", "a.c"):
+            with contextlib.suppress(Unusable):
+                apply_edit(without_reasoning(fence(path, F) + piece * 50_000), {path: old})
+    assert time.process_time() - began < 30
+
+
+@pytest.fixture
+def dotenv(monkeypatch):
+    monkeypatch.setattr("hybridsearch.keys._remembered", {})
+    monkeypatch.setattr("hybridsearch.keys._passwords", {})
+    return lambda text: dotenv_without_keys(text.encode())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "DATABASE_URL=postgres://app:{}@db/prod",
+        "REDIS_URL=redis://:{}@cache:6379",
+        "DSN='host=db password={} user=app'",
+        "PGPASSWORD={}",
+        "DB_PASS={}",
+        "db_password_prod={}",
+        "MYSQL_PWD={}",
+    ],
+)
+def test_a_password_is_blanked(dotenv, line):
+    dotenv(line.format("Tr0ub%40dor") + "\n" + line.format("postgres"))
+    assert "Tr0ub" not in redact("Cannot log in with Tr0ub%40dor or Tr0ub@dor.")
+    assert redact(line.format("postgres")).count("postgres") == line.count("postgres")
+
+
+@pytest.mark.parametrize("word", ["postgres", "password", "administrator", "1234", "my_app"])
+def test_a_password_that_is_a_word_is_blanked_only_as_a_password(dotenv, word):
+    dotenv(f"DB_PASSWORD={word}\nPASS_RATE=0.95e-1\nPASSWORD_FILE=run/db.txt\nBYPASS=layer_12")
+    text = f"import {word}\nf(password=password)\n{word}://{word}@db 0.95e-1 run/db.txt layer_12"
+    assert redact(text) == text
+    assert not key_pattern().search(text.encode())
+    assert redact(str({"DB_PASSWORD": word})) == "{'DB_PASSWORD': '<DB_PASSWORD>'}"
+    assert redact(f"x://{word}:{word}@db") == f"x://{word}:<DB_PASSWORD>@db"

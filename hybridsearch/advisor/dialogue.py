@@ -1,6 +1,5 @@
 """One step with a chat model: the hypothesis first, then the change."""
 
-import re
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
@@ -11,6 +10,7 @@ from hybridsearch.advisor.edits import Unusable, apply_edit
 from hybridsearch.advisor.meter import BudgetSpent, Meter
 from hybridsearch.advisor.models import Chat, Message, Outage, Query
 from hybridsearch.advisor.prompts import Brief
+from hybridsearch.advisor.reasoning import without_reasoning
 from hybridsearch.advisor.review import Review
 from hybridsearch.advisor.steers import Steer, holds_steer, read_steer
 from hybridsearch.repo import Files
@@ -68,14 +68,15 @@ def converse(chat: Chat, meter: Meter, step: Step) -> Advice:
         messages = [("user", f"{situation}\n\n{prompts.ask_repair(brief)}")]
     else:
         messages = [("user", f"{situation}\n\n{prompts.ask_hypothesis(brief)}")]
-        hypothesis = _answer(meter.ask(chat, "hypothesis", Query(messages, 300)).text)[:1500]
+        reply = meter.ask(chat, "hypothesis", Query(messages, 300))
+        hypothesis = without_reasoning(reply.text)[:1500]
         messages = [*messages, ("assistant", hypothesis), ("user", prompts.ask_change(brief))]
     retry: list[Message] = []
     doubted: Advice | None = None
     for _ in range(ATTEMPTS):
         purpose = "repair" if brief.failure else "change"
         reply = meter.ask(chat, purpose, Query([*messages, *retry], REPLY_TOKENS))
-        text = _answer(reply.text)
+        text = without_reasoning(reply.text)
         try:
             if reply.cut_off:
                 raise Unusable("The reply is cut off. Make it shorter.")
@@ -105,15 +106,10 @@ def _doubt(chat: Chat, meter: Meter, hypothesis: str, step: Step, change: Files 
         reply = meter.ask(chat, "match", Query([("user", prompts.ask_match(hypothesis, diff))], 60))
     except Outage, BudgetSpent:  # The edit is paid for, and is worth its run.
         return ""
-    answer = _answer(reply.text)
+    answer = without_reasoning(reply.text)
     if not claims.denies(answer):
         return ""
     return f'Asked whether the diff does what the hypothesis says: "{one_line(answer, 200)}"'
-
-
-def _answer(reply: str) -> str:
-    """Some servers leave a model's reasoning in its reply."""
-    return re.sub(r"\A\s*<think>.*?</think>", "", reply, flags=re.DOTALL).strip()
 
 
 def _read(reply: str, step: Step) -> Files | Steer:

@@ -1,10 +1,12 @@
 """Reading an edit out of a model's reply. It applies whole, or not at all."""
 
 import difflib
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
+from hybridsearch.advisor.omissions import STRUCTURED, omissions
 from hybridsearch.repo import Files
 
 MAX_REPLY = 1_000_000
@@ -12,7 +14,16 @@ MAX_REPLY = 1_000_000
 _SEARCH = re.compile(r"\s*<{5,9} ?SEARCH\s*")
 _DIVIDER = re.compile(r"={5,9}\s*")
 _REPLACE = re.compile(r"\s*>{5,9} ?REPLACE\s*")
-_FENCE = re.compile(r"(`{3,})([^`]*)")
+_FENCE = re.compile(r"( *)(`{3,}|~~~(?!~))([^`]*)")
+#: What a line may say besides a file's name, and still announce the whole of that file.
+_FILLER = re.compile(
+    r"and|also|then|now|next|finally|here|is|s|the|a|of|file|code|version|contents?|create"
+    r"|new|updated|modified|revised|full|complete|helper|module|\d+|-*",
+    re.IGNORECASE,
+)
+#: The language and first line of a fence that holds commands, or their output.
+_TERMINAL = re.compile(r"(sh|bash|shell|console|text|txt|output)\b|\n(\$|python3?|pip|uv|make) ")
+_DEFINITION = re.compile(r"\s*(def|class|function|fn|func) \w")
 _DIFF = re.compile(r"(diff --git .*\n(.*\n)?)?--- .*\n\+\+\+ |@@.*@@")
 #: A comment that stands for code which the model has left out.
 _ELISION = re.compile(
@@ -35,19 +46,24 @@ class _Change:
     #: None where `new` is the whole file.
     old: list[str] | None
     new: list[str]
+    #: Of a fence without a path: its language, and the files that its introduction mentions.
+    language: str = ""
+    mentions: Set[str] = frozenset()
 
 
 def apply_edit(reply: str, files: Files) -> Files:
     """The files after the edit. Paths are not checked against the edit scope here."""
     if len(reply) > MAX_REPLY:
         raise Unusable(f"The reply is over {MAX_REPLY:,} characters long.")
-    changes = list(_changes(reply.replace("\r\n", "\n").split("\n"), files))
-    # Beside changes that name their file, a bare fence is only an illustration.
-    changes = [c for c in changes if c.path or c.old is not None] or changes
+    found = list(_changes(reply.replace("\r\n", "\n").split("\n"), files))
+    changes = [c for c in found if c.path or c.old is not None]
+    bare = [c for c in found if not c.path and c.old is None]
+    if not changes:
+        changes, bare = [c for c in bare if c.language != "diff"], []
     if not changes:
         hint = " A diff is not read: use SEARCH blocks." * ("```diff" in reply)
         raise Unusable(f"The reply holds no edit.{hint}")
-    edited, changed = dict(files), set()
+    edited, changed, whole = dict(files), set(), set()
     for change in changes:
         path = change.path or _only_candidate(change, edited)
         text = edited.get(path, "")
@@ -62,10 +78,62 @@ def apply_edit(reply: str, files: Files) -> Files:
             )
         if change.old is None or (not "".join(change.old).strip() and not text.strip()):
             lines = [*change.new, ""]
+            whole.add(path)
         else:
             lines = _replace(path, lines, change.old, change.new)
         edited[path] = mark + ("\r\n" if "\r\n" in text else "\n").join(lines)
+    _check_illustrations(bare, files, edited, changed)
+    if lost := next(omissions(reply, files, edited, whole), ""):
+        raise Unusable(
+            f"A code fence replaces its whole file, so this one would delete {lost}. "
+            "To change or delete a part of a file, use SEARCH blocks."
+        )
     return edited
+
+
+def _check_illustrations(bare: list[_Change], files: Files, edited: Files, done: Set[str]) -> None:
+    """Beside other changes a fence without a path is passed over, so it must not be one too."""
+    known = {
+        line.strip() for text in (*files.values(), *edited.values()) for line in text.split("\n")
+    }
+    names = {path.rpartition("/")[2] for path in done}
+    for fence in bare:
+        others = {name for name in fence.mentions if name.rpartition("/")[2] not in names}
+        if _TERMINAL.match("\n".join([fence.language, *fence.new[:1]])):
+            suspect = any(name.endswith((".sh", ".txt")) for name in others - _tokens(*fence.new))
+        elif fence.language == "diff" or known.issuperset(line.strip() for line in fence.new):
+            suspect = bool(others)
+        else:
+            defines = any(map(_DEFINITION.match, fence.new))
+            suspect = bool(others or defines or (fence.language and fence.mentions))
+        if suspect:
+            raise Unusable(
+                "A code fence has no path. Write the file's path alone on the line before each "
+                "change, and show no other code and no diff."
+            )
+
+
+def _tokens(*lines: str) -> set[str]:
+    found = re.findall(r"[\w./\\~-]+", " ".join(lines))
+    return {token.rstrip(".").removeprefix("./") for token in found}
+
+
+def _mentions(files: Files, *lines: str) -> set[str]:
+    return {
+        token
+        for token in _tokens(*lines)
+        if token in files or STRUCTURED.fullmatch(token) or token.endswith((".txt", ".md", ".json"))
+    }
+
+
+def _announced(line: str, files: Files) -> str | None:
+    """The file in a line such as "And the updated `model.py`:"."""
+    words = [word for word in _tokens(line) if not _FILLER.fullmatch(word)]
+    if len(words) != 1 or not _mentions(files, line):
+        return None
+    # Prose may leave out a file's folder.
+    paths = [path for path in files if path.endswith(f"/{words[0]}")]
+    return words[0] if words[0] in files or not paths else paths[0] if len(paths) == 1 else None
 
 
 def _path(line: str, files: Files) -> str | None:
@@ -85,6 +153,7 @@ def _until(lines: list[str], start: int, pattern: re.Pattern[str]) -> int:
 
 def _changes(lines: list[str], files: Files) -> Iterator[_Change]:
     index, path, named, wrapped = 0, None, False, False
+    mentions: set[str] = set()
     while index < len(lines):
         line = lines[index]
         if _SEARCH.fullmatch(line):
@@ -95,26 +164,35 @@ def _changes(lines: list[str], files: Files) -> Iterator[_Change]:
                 if _DIVIDER.fullmatch(lines[later]) and _holding(lines[index + 1 : later], files):
                     divider = later
             yield _Change(path, lines[index + 1 : divider], lines[divider + 1 : end])
-            index, named = end, False
+            index, named, mentions = end, False, set()
         elif fence := _FENCE.fullmatch(line):
-            if wrapped or any(map(_SEARCH.fullmatch, lines[index + 1 : index + 4])):
+            indent, marks, language = fence[1], fence[2], fence[3].strip()
+            inside = itertools.takewhile(marks.__ne__, lines[index + 1 : index + 4])
+            if wrapped or any(map(_SEARCH.fullmatch, inside)):
                 wrapped = not wrapped
             else:
-                end = _until(lines, index + 1, re.compile(rf"{fence[1]}`*\s*"))
-                body = lines[index + 1 : end]
-                if fence[2].strip() == "diff" or _DIFF.match("\n".join(body[:5])):
+                end = _until(lines, index + 1, re.compile(rf"(?:{indent})?{marks}[`~]*\s*"))
+                body = [text.removeprefix(indent) for text in lines[index + 1 : end]]
+                if language == "diff" or _DIFF.match("\n".join(body[:5])):
                     if named:
                         raise Unusable(f"The change to {path} is a diff. Use SEARCH blocks.")
-                    index = end + 1
-                    continue
-                if not named and body and (first := _path(body[0], files)) in files:
-                    path, named, body = first, True, body[body[0].strip() == first :]
-                yield _Change(path if named else None, None, body)
-                index, path, named = end, None, False
+                    language = "diff"
+                    mentions |= _mentions(files, *body[:2])
+                elif not named and body and (first := _path(body[0], files)):
+                    if first in files:
+                        path, named, body = first, True, body[body[0].strip() == first :]
+                    mentions |= _mentions(files, first)
+                mentions |= _mentions(files, language)
+                yield _Change(path if named else None, None, body, language, mentions)
+                index, named, mentions = end, False, set()
+                path = path if language == "diff" else None
         elif _REPLACE.fullmatch(line):
             raise Unusable("A block has no `<<<<<<< SEARCH` line.")
         elif line.strip():
-            found = _path(line, files)
+            found, here = _path(line, files) or _announced(line, files), _mentions(files, line)
+            mentions |= here
+            if path not in here and any(name in files for name in here):
+                path = None  # The talk has moved on, so a block's own lines must tell its file.
             path, named = found or path, bool(found)
         index += 1
 

@@ -35,7 +35,8 @@ def lift_constants(path: str, text: str) -> tuple[str, dict[str, str]]:
     lines = io.StringIO(text.removeprefix("\ufeff"), newline="").readlines()
     slots = tuned_slots(path, text) if path.endswith(".py") else []
     lifted = {s.name: lines[s.line - 1] for s in slots if lines[s.line - 1].startswith(s.name)}
-    rest = "".join(line for line in lines if line not in lifted.values())
+    mark = "\ufeff" * text.startswith("\ufeff")
+    rest = mark + "".join(line for line in lines if line not in lifted.values())
     return re.sub(r"(\r?\n){4,}", r"\1\1\1", rest) if lifted else text, lifted
 
 

@@ -100,7 +100,7 @@ def _rewrite(
     )
     reply = meter.ask(chat, "repair" if brief.failure else "change", query)
     try:
-        written = apply_edit(f"{path}\n{reply.text}", {path: part.code})[path]
+        written = apply_edit(f"{path}\n{reply.text}", {path: shown})[path]
         edited = part.replaced_by(written)
         known = constants.keys() | (set() if brief.failure else small_code.unbound(path, text))
         missing = sorted(small_code.unbound(path, edited) - known)[:MAX_IMPORTS]
