@@ -4,6 +4,7 @@ import json
 import math
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 import hybridsearch as hs
 from hybridsearch.objectives import mounts, supervisor
 from hybridsearch.objectives.runner import Task
-from tests.kit import GOOD, MODEL, PYTHON, SCORER, git
+from tests.kit import GOOD, MODEL, PYTHON, SCORER, edit, git
 
 KEY = "sk-a-key-for-this-test-only"
 
@@ -79,6 +80,89 @@ LAYOUTS = {
     "a flag": ("score.py -t", {"score.py": "open('data/test.csv' if argv[1:] else VAL)"}, []),
     "hidden": ("score.py test", {"score.py": "open(f\"data/{[*argv, 'val'][1]}.csv\")"}, ["data"]),
 }
+
+
+OPENS = {"score.py": "open((argv + [VAL])[1])"}
+MAKEFILE = f"""\
+.PHONY: val final
+RUN = {PYTHON} score.py
+val: data/stamp
+\t$(RUN) data/val.csv
+
+# The final score.
+final: data/stamp
+\t$(RUN) data/test.csv
+"""
+INDIRECT = {
+    "make": (
+        "make val",
+        "make final",
+        {"score.py": "open(argv[1])  # Just the final score.", "Makefile": MAKEFILE},
+    ),
+    "make's default": ("make", "make final", OPENS | {"Makefile": MAKEFILE}),
+    "a wrapper": (
+        "{} score.py",
+        "sh final.sh",
+        {"final.sh": f"{PYTHON} score.py --final"} | LAYOUTS["a flag"][1],
+    ),
+    "an import": (
+        "{} score.py",
+        "{} final.py",
+        {
+            "final.py": "from lib import paths\nopen(paths.TEST)\n" + SCORER,
+            "lib/paths.py": "VAL, TEST = 'data/val.csv', 'data/test.csv'",
+            "score.py": "from lib import paths\nopen(paths.VAL)",
+        },
+    ),
+    "cd": ("cd data && {} ../score.py val.csv", "cd data && {} ../score.py test.csv", OPENS),
+    "a variable": ("{} score.py", '{} score.py "$PWD/data/test.csv"', OPENS),
+    "a pattern": ("{} score.py", "{} score.py data/te*.csv", OPENS),
+}
+
+
+@pytest.mark.filterwarnings("error:No data file")
+@pytest.mark.parametrize("layout", INDIRECT)
+def test_data_that_the_holdout_reaches_indirectly(open_study, project, server, layout):
+    command, holdout, files = INDIRECT[layout]
+    if "Makefile" in files and not shutil.which("make"):
+        pytest.skip("make is not installed")
+    project.write({"data/val.csv": "1", "data/test.csv": "2", "data/stamp": "3"} | files)
+    head = "from sys import argv\nVAL = 'data/val.csv'\n"
+    project.write({"score.py": f"{head}{project.read('score.py')}\n{SCORER}"})
+    needed = ["val.csv" if layout == "cd" else "data/val.csv"]
+    secret = ["test.csv", "data/test.csv", project.root / "data/test.csv"]
+    study = open_study(llm=server.model(probing_edit(needed + secret)))
+    study.optimize(project.script(command.format(PYTHON), holdout=holdout.format(PYTHON)), 10)
+    assert reached_by_edit(study)[0] == needed
+    assert [t.outcome for t in study.trials if t.purpose == "holdout"] == ["measured"] * 2
+
+
+def test_an_edit_keeps_data_that_its_own_code_names(open_study, project, server):
+    project.write({"model.py": f"{MODEL}SPARE = 'words.txt'\n", "words.txt": "1", "test.csv": "2"})
+    study = open_study(llm=server.model(GOOD + edit("SPARE = 'words.txt'", prober(["words.txt"]))))
+    study.optimize(project.script(holdout=f"{PYTHON} score.py test.csv"), 10)
+    assert reached_by_edit(study)[0] == ["words.txt"]
+
+
+def test_a_holdout_that_protects_no_data_is_pointed_out(open_study, project, server):
+    opens = "import sys\nopen(sys.argv[1] + '.csv' if sys.argv[1:] else 'val.csv')\n"
+    project.write({"score.py": opens + SCORER, "val.csv": "1", "test.csv": "2"})
+    with pytest.warns(UserWarning, match="list it in `hidden`"):
+        open_study(llm=server.model(GOOD)).optimize(
+            project.script(holdout=f"{PYTHON} score.py test"), 10
+        )
+
+
+def test_passwords_reach_no_prompt_and_no_record(open_study, project, server):
+    dotenv = "DATABASE_URL=postgres://app:FAKE1url@db/x\nDB_PASS=FAKEshort9\nPGPASSWORD=loss\n"
+    failing = "import model\nif model.X != 4: raise RuntimeError(text)\n"
+    project.write({".env": dotenv, "score.py": f"text = open('.env').read()\n{failing}{SCORER}"})
+    study = open_study(llm=server.model(GOOD))
+    study.optimize(project.script(), 10)
+    records = repr([p.read_bytes() for p in study.path.rglob("*") if p.is_file()])
+    assert "DB_PASS=<DB_PASS>" in records
+    assert "FAKE" not in records + repr(server.prompts)
+    assert "from model import loss" in server.prompts[1]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -91,7 +91,7 @@ class Guard:
         }
 
 
-def _entries(folder: Path) -> list[Path]:
+def entries(folder: Path) -> list[Path]:
     with contextlib.suppress(OSError):
         return list(folder.iterdir())
     return []
@@ -99,7 +99,7 @@ def _entries(folder: Path) -> list[Path]:
 
 def secrets_in(folders: Iterable[Path]) -> list[str]:
     """The secrets files directly in these folders. What they hold is redacted from now on."""
-    paths = [path for folder in folders for path in _entries(folder) if is_secret(path.name)]
+    paths = [path for folder in folders for path in entries(folder) if is_secret(path.name)]
     # A virtual environment may be called `.env`, and a system keeps certificates in such folders.
     files = [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 - Never raises.
     for file in files:
@@ -113,7 +113,7 @@ def archives(study: Path, root: Path, *, history: bool) -> list[Path]:
     """The studies nearby, and with `history` the repository that the root is in."""
     marks = (journal.NAME, "lock")
     found = [study, root / ".hybridsearch"]
-    found += [p for p in _entries(study.parent) if all(os.path.lexists(p / m) for m in marks)]
+    found += [p for p in entries(study.parent) if all(os.path.lexists(p / m) for m in marks)]
     if history:
         found += [folder / ".git" for folder in (root, *root.parents)]
     return [path for path in found if not root.is_relative_to(path)]

@@ -4,18 +4,24 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
 
-from hybridsearch.objectives.guard import Guard, archives, secrets_in
+from hybridsearch.objectives.guard import Guard, archives, entries, secrets_in
 from hybridsearch.objectives.project import is_secret, matches
 from hybridsearch.objectives.project_terms import EXPORT
 from hybridsearch.objectives.script_files import CODE, ScriptFiles, words
+from hybridsearch.objectives.script_trail import RECIPES, TARGETS, names_in, read, trail
 
 #: The files of a larger `hidden` folder count as one, since a scorer may draw a sample of them.
 MAX_APART = 20
 
-_SETTINGS = re.compile(r"(.*\.(ya?ml|toml|ini|cfg|mk)|(.*/)?(Makefile|justfile|package\.json))")
+_SETTINGS = re.compile(
+    rf".*\.(ya?ml|toml|ini|cfg|mk|h|hpp|cuh?)|(.*/)?package\.json|{RECIPES.pattern}"
+)
+#: As in `$PWD/data` and `$(CURDIR)/data`.
+_VARIABLE = re.compile(r"\$[({]?\w+[)}]?/")
+_HELD_OUT = re.compile(r"test|hold|held|final", re.IGNORECASE)
 _SYSTEM = ("/proc/", "/sys/", "/etc/", "/dev/", "/usr/", "/lib")
 
 
@@ -43,7 +49,7 @@ def guard_of(files: ScriptFiles, study: Path) -> Guard:
 
 def _named(root: Path, text: str, *, folders: bool) -> Iterator[str]:
     """The existing paths that a text names: relative to the root, or absolute outside it."""
-    essential = [root, Path(sys.prefix), Path(tempfile.gettempdir())]
+    essential = [root, Path.home(), Path(sys.prefix), Path(tempfile.gettempdir())]
     for word in words(text):
         path = Path(os.path.normpath(root / os.path.expanduser(word)))  # noqa: PTH111
         is_folder = folders and os.path.isdir(path)  # noqa: PTH112 - These never raise.
@@ -76,14 +82,10 @@ def _sources(files: ScriptFiles) -> list[str]:
     return [path for path in found if path not in files.terms.incidental]
 
 
-def _text(files: ScriptFiles, path: str) -> str:
-    return os.fsdecode((files.script.root / path).read_bytes())
-
-
 def _unmentioned(files: ScriptFiles, named: list[str]) -> Iterator[str]:
     """What the hold-out's command names, and nothing else in the project so much as mentions."""
     script = files.script
-    texts = [_text(files, p) for p in _sources(files) if not matches(p, named)] if named else []
+    texts = [read(files, p) for p in _sources(files) if not matches(p, named)] if named else []
     everything = "\n".join([*texts, f"{script.command} {script.gate} {script.sabotage}"])
     for path in named:
         imported = path.endswith(".py") and files.terms.is_imported(path)
@@ -92,19 +94,56 @@ def _unmentioned(files: ScriptFiles, named: list[str]) -> Iterator[str]:
 
 
 def _mentioned(files: ScriptFiles) -> Iterator[str]:
-    """The data that the hold-out's own scripts and settings mention, by path or by name."""
-    script = files.script
+    """The data that the hold-out's command, scripts and settings mention, by path or by name."""
+    script, project = files.script, files.project
     assert script.holdout
-    sources = set(_sources(files))
-    text = "\n".join(_text(files, p) for p in files.named_in(script.holdout) if p in sources)
-    names = {word.rpartition("/")[2] for word in words(text)}
-    present = [*files.project.files, *files.project.data]
+    sources = _sources(files)
+    texts = [script.holdout]
+    named = files.named_in(script.holdout)
+    for path, text in trail(files, sources, script.holdout):
+        # The code under edit may open its own data only at some values of its parameters.
+        own = path in files.texts and path not in named
+        texts += filter(_HELD_OUT.search, words(text)) if own else [text]
+    text = _VARIABLE.sub("", "\n".join(texts).replace("$HOME/", "~/"))
+    names = names_in(text)
+    present = [*project.files, *project.data]
+    present += [
+        f"{path}/{entry.name}" for path in project.data for entry in entries(script.root / path)
+    ]
+    # A bare word that is also a top folder's name may be a package, or mere prose.
+    folders = _folders(present)
+    present += sorted(folder for folder in folders if "/" in folder)
     found = [path for path in present if path.rpartition("/")[2] in names]
     found += [
         path
         for path in _named(script.root, text, folders=True)
-        # A bare word that is also a folder's name may be a package, or mere prose.
         if "/" in path or not (script.root / path).is_dir()
     ]
-    data = (p for p in found if not any(f"{s}/".startswith(f"{p}/") for s in sources))
+    for word in words(_VARIABLE.sub("", script.holdout)):
+        if "*" in word:
+            found += [path for path in present if matches(path, [word.removeprefix("./")])]
+        elif word.rstrip("/") in folders:
+            found.append(word.rstrip("/"))
+    spared = {*sources, *_folders(sources), *_built_from(files, sources)}
+    data = (path for path in found if path not in spared)
     return _search_can_spare(files, data)
+
+
+def _built_from(files: ScriptFiles, sources: list[str]) -> Iterator[str]:
+    """What the search's make rules name. While a target is up to date, no run opens these."""
+    script = files.script
+    for path, rule in trail(files, sources, f"{script.command}\n{script.gate}"):
+        # A variable may be set in both branches of a condition.
+        if RECIPES.fullmatch(path) and (TARGETS.match(rule) or not _HELD_OUT.search(rule)):
+            for word in words(_VARIABLE.sub("", rule)):
+                yield os.path.normpath(PurePath(path).parent / word)
+
+
+def _folders(paths: Iterable[str]) -> set[str]:
+    return {str(folder) for path in paths for folder in PurePath(path).parents} - {"."}
+
+
+def withholds_data(files: ScriptFiles, absent: Iterable[str]) -> bool:
+    """Whether any of the paths that a trial goes without may hold the hold-out's data."""
+    others = {*_sources(files), *files.terms.incidental, *files.terms.keyed}
+    return any(path not in others and not is_secret(path) for path in absent)

@@ -14,7 +14,7 @@ from hybridsearch.objectives.project_terms import digest, path_digest, platform_
 from hybridsearch.objectives.protocol import Job, Launcher, Result, Site
 from hybridsearch.objectives.script import Script
 from hybridsearch.objectives.script_files import CODE, ScriptFiles
-from hybridsearch.objectives.script_guard import guard_of
+from hybridsearch.objectives.script_guard import guard_of, withholds_data
 from hybridsearch.objectives.script_runs import ScriptKit
 from hybridsearch.objectives.workspace import Snapshot
 from hybridsearch.repo import EXECUTABLE, FILE, LINK, Entry, Files, Repo
@@ -66,6 +66,7 @@ class ScriptObjective:
                 stacklevel=1,
             )
         self._site: Site | None = None
+        self._holdout_unchecked = bool(script.holdout and not script.hidden)
 
     def may_edit(self, path: str) -> bool:
         return self._files.may_edit(path)
@@ -146,8 +147,20 @@ class ScriptObjective:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 self._snapshot.place(path, folder)
 
+    def _check_holdout(self, job: Job) -> None:
+        """By the first edit, the user's own runs have shown which files the search needs."""
+        if self._holdout_unchecked and job.edited and job.holdout_of is None:
+            self._holdout_unchecked = False
+            if not withholds_data(self._files, self._guard.absent(job)):
+                warnings.warn(
+                    "No data file was found that only the hold-out reads, so none is kept from "
+                    "model-written code. If there is one, list it in `hidden`.",
+                    stacklevel=1,
+                )
+
     def run(self, job: Job) -> Result:
         assert self._site
+        self._check_holdout(job)
         proposal, code, number = job.proposal, job.code, job.proposal.number
         try:
             if unknown := [name for name in proposal.insisted if name not in code.space]:
