@@ -1,6 +1,7 @@
 """The things that a study consists of. Only `State` changes them."""
 
 import math
+import pickle
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,7 @@ from hybridsearch.events import (
     StepEnded,
 )
 from hybridsearch.space import Params, Space, fits, shape
-from hybridsearch.trial import Proposal, Trial, as_json
+from hybridsearch.trial import Proposal, Trial
 from hybridsearch.unsupported import missing
 lazy from hybridsearch.markup import render
 
@@ -79,13 +80,17 @@ class TrialRecord:
     def values(self) -> list[float] | None:
         return None if self.value is None else [self.value]
 
+    def set_user_attr(self, key: str, value: Any) -> None:
+        """As with Optuna's finished trials, this changes the copy and not the study."""
+        self.user_attrs[key] = value
+
     def copy(self) -> TrialRecord:
         """One that a user can change without harm to the study."""
         return replace(
             self,
             params=dict(self.params),
             metrics=dict(self.metrics),
-            user_attrs=as_json(self.user_attrs) if self.user_attrs else {},
+            user_attrs=pickle.loads(pickle.dumps(self.user_attrs)) if self.user_attrs else {},
             intermediate_values=dict(self.intermediate_values),
         )
 
@@ -95,7 +100,7 @@ class TrialRecord:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            if name.startswith("suggest_") or name in ("set_user_attr", "report", "should_prune"):
+            if name.startswith("suggest_") or name in ("report", "should_prune"):
                 # As with Optuna's, `objective(record)` runs the point again, and records nothing.
                 return getattr(Trial(Proposal(self.number, self.seed, self.params)), name)
             raise missing("A trial's record", name)

@@ -81,8 +81,11 @@ def as_number(value: object, source: str = "The objective") -> float:
 def as_json(value: Any) -> Any:
     """What the journal records for a user attribute."""
     if type(value).__module__.startswith("pandas") and hasattr(value, "items"):
-        labelled = hasattr(value, "columns") or not hasattr(value.index, "start")
-        value = dict(value.items()) if labelled else value
+        labels = getattr(value, "columns", value.index)
+        if labels.is_unique and (value.ndim > 1 or not hasattr(labels, "start")):
+            value = dict(value.items())
+        else:
+            value = value.to_numpy()
     if isinstance(value, Mapping):
         return {str(as_json(key)): as_json(item) for key, item in value.items()}
     if hasattr(value, "tolist") and not isinstance(value, type):

@@ -9,7 +9,7 @@ import pytest
 from tests.kit import edit
 
 HELPER = """
-import random, threading
+import os, random, sqlite3, threading
 import numpy as np
 
 SIZE = 1
@@ -18,11 +18,27 @@ SPLIT = np.random.default_rng().random(3)
 LOCK, UNSET = threading.Lock(), object()
 GUARDED = {"lock": LOCK, "size": 1}
 MODELS = {}
-SEEDED = np.random.default_rng(0)
 
 class Config:
     size = 1
 
+class Run:
+    def __init__(self):
+        self.began, self.size = random.random(), 1
+        self.weights = [random.random()]
+
+RUN = Run()
+OPTIMISER = {"weights": RUN.weights}
+LOSSES = {"size": lambda: SIZE}
+HIDDEN = {"size": 1}
+KEY = os.environ.get("OPENAI_API_KEY")
+_database = None
+
+def by_default(run=RUN, hidden=HIDDEN): return run.size * hidden["size"]
+def query():
+    global _database
+    _database = _database or sqlite3.connect(":memory:")
+    return _database.execute("select 7").fetchone()[0]
 def size(): return SIZE
 def setting(): return SETTINGS["size"]
 def optional(value=UNSET):
@@ -56,6 +72,18 @@ def drive(head, body, options="trial_timeout=60", study="optimizer='random'"):
         ("from helper import SETTINGS", "SETTINGS['size'] = 7; return helper.setting()"),
         ("first = float(helper.SPLIT[0])", "return 7 * (helper.SPLIT[0] == first)"),
         ("", "return helper.optional()"),
+        ("", "helper.RUN.size = 7; return helper.by_default()"),
+        ("helper.HIDDEN['size'] = 7", "return helper.by_default()"),
+        ("", "return 7 * (helper.RUN.weights is helper.OPTIMISER['weights'])"),
+        ("", "helper.SIZE = 7; return helper.LOSSES['size']()"),
+        ("helper.query()", "return helper.query()"),
+        ("helper.GUARDED['size'] = 7", "return helper.GUARDED['size']"),
+        ("del helper.SETTINGS['size']", "return helper.SETTINGS.get('size', 7)"),
+        ("import random; from random import randrange", "random.seed(9); return randrange(10)"),
+        (
+            "import os; os.environ['OPENAI_API_KEY'] = helper.KEY = 'k'",
+            "return 7 * (not helper.KEY)",
+        ),
         ("", "return helper.GUARDED['size'] + 6"),
         (
             "import sklearn; sklearn.set_config(working_memory=7)",
@@ -68,9 +96,9 @@ def test_a_trial_sees_the_callers_modules_as_they_are(head, body):
     assert run.stdout == "7.0 1\n", run.stderr
 
 
-def test_a_change_that_cannot_be_sent_is_refused():
-    run = drive("helper.GUARDED['size'] = 7", "return helper.GUARDED['size']")
-    assert "helper.GUARDED is not what its import gives" in run.stderr
+def test_a_change_that_cannot_be_sent_is_named():
+    run = drive("helper.GUARDED['size'] = helper.threading.Lock()", "return len(helper.GUARDED)")
+    assert "helper.GUARDED.size cannot be sent" in run.stderr
 
 
 @pytest.mark.parametrize(
@@ -79,7 +107,6 @@ def test_a_change_that_cannot_be_sent_is_refused():
         ("import numpy; rng = numpy.random.default_rng()", "rng.random()"),
         ("import numpy; rng = numpy.random.RandomState(0)", "rng.random()"),
         ("from random import gauss", "gauss()"),
-        ("", "helper.SEEDED.random()"),
     ],
 )
 def test_a_generator_gives_each_trial_other_draws(head, draw):

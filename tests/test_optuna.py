@@ -264,7 +264,7 @@ def test_user_attributes_keep_their_data(open_study):
     assert trial.user_attrs == {"memo": "mine"}
     trial.set_user_attr("table", pd.DataFrame({"a": range(100)}))
     trial.set_user_attr("weights", pd.Series({"age": 0.5}))
-    trial.set_user_attr("other", [Path("ck/9.pt"), math.nan, {3}])
+    trial.set_user_attr("other", [Path("ck/9.pt"), math.nan, {3}, pd.Series([1, 2], ["a", "a"])])
     with pytest.warns(UserWarning, match="'fitted' is a model"):
         trial.set_user_attr("fitted", Ridge())
     study.tell(trial, 1)
@@ -272,7 +272,7 @@ def test_user_attributes_keep_their_data(open_study):
         "memo": "mine",
         "table": {"a": list(range(100))},
         "weights": {"age": 0.5},
-        "other": ["ck/9.pt", None, [3]],
+        "other": ["ck/9.pt", None, [3], [1, 2]],
         "fitted": "Ridge()",
     }
 

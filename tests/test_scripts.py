@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import sysconfig
+from contextlib import nullcontext
 
 import psutil
 import pytest
@@ -317,13 +318,22 @@ def test_an_input_cannot_become_an_output_unnoticed(open_study, project):
         study.optimize(project.script(outputs=["*.txt"]), 2)
 
 
-def test_prose_that_the_program_reads_is_in_the_contract(open_study, project):
-    project.write({"prompt.md": "Be brief.", "score.py": "open('prompt.md').read()\n" + SCORER})
+@pytest.mark.parametrize(
+    ("mention", "read"),
+    [
+        ({"agent.py": "open(f'{HERE}/prompt.md').read()"}, True),
+        ({"agent.yaml": "prompt: prompt.md\r\n"}, True),
+        ({"agent.py": "open('prompt.md', 'w')"}, False),
+        ({"agent.py": "HELP = 'See ./prompt.md'"}, False),
+    ],
+)
+def test_prose_that_the_program_reads_is_in_the_contract(open_study, project, mention, read):
+    project.write({"prompt.md": "Be brief."} | mention)
     study = open_study()
     study.optimize(project.script(), 3)
     project.write({"prompt.md": "Cite a source."})
-    with pytest.raises(hs.ContractChanged, match=r"prompt\.md has changed"):
-        study.optimize(project.script(), 3)
+    with pytest.raises(hs.ContractChanged, match=r"prompt\.md has") if read else nullcontext():
+        study.optimize(project.script(), 1)
 
 
 def test_a_docstring_that_the_program_reads_is_code(open_study, project):

@@ -3,26 +3,32 @@
 import functools
 import io
 import operator
+import sys
 from annotationlib import ForwardRef
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from types import FunctionType, LazyImportType
 from typing import Any, TypeAliasType
 
 import cloudpickle
 
-from hybridsearch.objectives.introspection import Place, aliased
+from hybridsearch.objectives.introspection import aliased
+from hybridsearch.objectives.parts import Address, is_generator
 
 _CACHED = type(functools.cache(print))
-_GENERATORS = {("random", "Random"), ("torch", "Generator")} | {
-    ("numpy", name) for name in ("RandomState", "PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
-}
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    generators: Container[int] = ()
+
     def reducer_override(self, thing: Any) -> Any:
-        # With its state, a generator would give every trial the same draw, and hide the noise.
         if is_generator(thing):
-            return _reseeded, (type(thing), getattr(thing, "device", None))
+            # `random.gauss` and SciPy's distributions hold the one that `seed` acts on.
+            for module, name in (("random", "_inst"), ("numpy.random.mtrand", "_rand")):
+                if thing is getattr(sys.modules.get(module), name, None):
+                    return getattr, (sys.modules[module], name)
+            # With its state, it would give every trial the same draws, and hide the noise.
+            if id(thing) in self.generators:
+                return _reseeded, (type(thing), getattr(thing, "device", None))
         if isinstance(thing, LazyImportType):
             try:
                 return operator.getitem, ((thing.resolve(),), 0)
@@ -45,15 +51,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(_without_annotations(thing))
 
 
-def is_generator(thing: object) -> bool:
-    kind = type(thing)
-    package = str(kind.__module__).partition(".")[0]
-    return (package, kind.__name__) in _GENERATORS
-
-
 def _reseeded(kind: type, device: Any) -> Any:
     if device is None:
-        return kind()
+        return sys.modules["numpy.random"].default_rng() if kind.__name__ == "Generator" else kind()
     generator = kind(device)
     generator.seed()
     return generator
@@ -93,11 +93,14 @@ def _cached(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
     return functools.lru_cache(**settings)(function)
 
 
-def dumps(thing: object, places: Mapping[int, Place] | None = None) -> bytes:
-    """An object whose id is in `places` goes as a reference to that place."""
+def dumps(
+    thing: object, addresses: Mapping[int, Address] | None = None, generators: Container[int] = ()
+) -> bytes:
+    """Both are by id: objects that go as their address, and generators that get a new seed."""
     file = io.BytesIO()
     pickler = _Pickler(file)
-    if places:
-        pickler.persistent_id = lambda part: places.get(id(part))
+    pickler.generators = generators
+    if addresses:
+        pickler.persistent_id = lambda part: addresses.get(id(part))
     pickler.dump(thing)
     return file.getvalue()

@@ -26,7 +26,12 @@ _INCIDENTAL = re.compile(
     rf"|{EXPORT.pattern}|autoresearch\.jsonl|\.auto/(log\.jsonl|.*\.md)"
 )
 _PROSE = re.compile(rf"(?!(.*/)?(README|LICENSE|CHANGELOG)|{EXPORT.pattern}).*\.(md|rst|txt)")
-_QUOTED = re.compile(rb"""["'/]([\w.-]+\.(?:md|rst|txt))["']""")
+#: A whole string, or a setting's value, that is not plainly written to.
+_QUOTED = re.compile(
+    rb"""(?:["']|\w: +)(?:[^\s"'/]*+/)*+([\w.-]+\.(?:md|rst|txt))"""
+    rb"""(?:["'](?!, *(?:mode=)?["'][wa]|\)\.write_)|\r?$)""",
+    re.MULTILINE,
+)
 _TUNED = re.compile(r"\w ?= ?[^\s#]+ +# ?tune:")
 _DRIVER = re.compile(r"\bStudy\(")
 #: In a RECORD: a module or a package, in Python or compiled.

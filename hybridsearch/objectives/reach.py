@@ -7,7 +7,7 @@ import importlib.util
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Hashable, Iterable, Set
 from enum import EnumType
 from itertools import islice
 from pathlib import Path
@@ -71,7 +71,7 @@ class Reach(Hasher):
         self._visited: set[object] = set()
         #: The attributes that the code reads, and each piece of data with the attribute that it is.
         self._words: set[str] = set()
-        self._named: list[tuple[str, Any]] = []
+        self.named: list[tuple[str, Any]] = []
         for role, function in roles.items():
             if isinstance(function, FunctionType):
                 self._function(function, f"code of the {role}")
@@ -80,7 +80,7 @@ class Reach(Hasher):
         for function in sorted(self._editable, key=lambda function: function.__name__):
             self._function(function)
         # Settings that the code never reads may name files of the caller's, such as its results.
-        for word, value in self._named:
+        for word, value in self.named:
             few = isinstance(value, list | tuple) and len(value) <= _MAX_PARTS
             for item in (value if few else [value]) if not word or word in self._words else ():
                 self._file(item)
@@ -125,6 +125,14 @@ class Reach(Hasher):
                 self._members(name, value, attributes)
         constants = [value for opname, value in steps if opname == "LOAD_CONST"]
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        held = {
+            id(value)
+            for value in defaults
+            if not isinstance(value, Hashable) or hasattr(value, "__dict__")
+        }
+        for name, value in list(scope.items()) if held else ():
+            if id(value) in held:
+                self._place(Place(scope.get("__name__", ""), name), value)
         self._paths(
             [*constants, *defaults, *reached.values()], lists=bool(_LISTINGS & (named | attributes))
         )
@@ -188,7 +196,7 @@ class Reach(Hasher):
         self._add(f"data {name}", self.digest(whole))
         for label, part in parts.items():
             self._data(name + label, part, splits - 1, attribute=label[0] == ".")
-        self._named.append((name.rpartition(".")[2] if attribute else "", value))
+        self.named.append((name.rpartition(".")[2] if attribute else "", value))
 
     def _split(self, value: Any) -> tuple[object, dict[str, object]]:
         """What is left of a value without its parts, and those by their labels."""
