@@ -2,13 +2,16 @@
 
 import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hybridsearch as hs
 from hybridsearch import events as ev
 from hybridsearch import optimizers, policy, trial_events
+from hybridsearch.limits import parse_limits
 from hybridsearch.objectives.protocol import Result
+from hybridsearch.policy import headroom
 from hybridsearch.policy.decisions import Consult, Repair, Rules, Run, Stop
 from hybridsearch.search import Search
 from hybridsearch.state import State
@@ -24,7 +27,11 @@ def complete(state, trial, rng, sd):
     status = (
         rng.choice(["measured"] * 8 + ["failed", "interrupted"]) if state.measured else "measured"
     )
-    return trial_events.ending(state, trial, Result(status, value, "failed", params), 0.0)
+    limits = parse_limits(state.line.contract.get("limits"))
+    # A rare spike lets wins through that are withdrawn later.
+    metrics = {"ms": rng.choice([0] * 9 + [state.measured * 9])} if limits else {}
+    result = Result(status, value, "failed", params, metrics=metrics)
+    return trial_events.ending(state, trial, result, 0.0, limits)
 
 
 def advice(state, decision, rng):
@@ -41,11 +48,12 @@ def advice(state, decision, rng):
 
 
 @given(st.integers(0, 10**6), st.integers(1, 4), st.sampled_from([0, 0.1]), st.sampled_from(SPACES))
-def test_a_study_drains_within_its_budget(seed, slots, sd, space):
+@pytest.mark.parametrize("contract", [{}, {"limits": "ms <= 5"}])
+def test_a_study_drains_within_its_budget(contract, seed, slots, sd, space):
     rng, search = random.Random(seed), Search("random", optimizers.factory("random"))
     rules = Rules(max_trials=80, slots=slots, has_llm=True, can_edit=True)
     state, thought = State(ev.Created(1, "minimize", "random", seed)), None
-    state.apply(ev.LineOpened({}, "minimize", "value"))
+    state.apply(ev.LineOpened(contract, "minimize", "value"))
     state.apply(ev.NodeAdded(None, "user", "", ev.Code("", "", space=space)))
     for _ in range(2000):
         decision = policy.decide(state, rules, thinking=bool(thought))
@@ -70,6 +78,7 @@ def test_a_study_drains_within_its_budget(seed, slots, sd, space):
     assert isinstance(decision, Stop)
     assert not state.running
     assert not thought
+    assert not headroom.forfeited(state.line)
     for node in state.nodes[1:]:
         assert len(node.earlier) <= 2
         assert not node.promoted or any(p.fresh for _, p in state.line.wins if p.node is node)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hybridsearch import pairing
 from hybridsearch.events import BushBegun, Widened
-from hybridsearch.policy import contests, drift, pacing, racing, sabotage
+from hybridsearch.policy import contests, drift, headroom, pacing, racing, sabotage
 from hybridsearch.policy.decisions import Consult, Decision, Repair, Rules, Run, Stop, Verdict
 from hybridsearch.records import Line
 from hybridsearch.space import fits, tunable
@@ -94,6 +94,9 @@ def _wishes(state: State, rules: Rules, thinking: bool) -> Iterator[Decision]:
         if all(trial.outcome for trial in line.sabotaged):
             yield check
         return
+    elif headroom.forfeited(line) and not any(node.author == "user" for node in line.open):
+        yield from contests.withdraw(state, thinking=thinking)
+        return
     elif remeasuring := list(_remeasure(state, idle=not (bush or thinking))):
         yield from filter(None, remeasuring)
     else:
@@ -118,9 +121,10 @@ def _remeasure(state: State, *, idle: bool) -> Iterator[Decision | None]:
     line = state.line
     best = line.best
     idle = idle and not (line.open or best.node.contest)
+    drifted = line.drifted_at is not None and best.failures < 3
     if any(trial.purpose == "drift" for trial in state.running.values()):
         yield None
-    elif line.drifted_at is not None and best.failures < 3 and (best.stale or _thin(line)):
+    elif (drifted and (best.stale or _thin(line))) or headroom.unproven(line):
         yield None if contests.repeating(state, best) else Run.again(best)
     elif idle and (step := contests.audit(line)):
         yield None if contests.repeating(state, best) else step

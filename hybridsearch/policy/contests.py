@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from hybridsearch import evidence, pairing
-from hybridsearch.events import Dismissed, Held, Promoted, Withdrawn
-from hybridsearch.policy import conclusions, drift, holds, verdicts
+from hybridsearch.events import Dismissed, Held, NodeClosed, Promoted, Withdrawn
+from hybridsearch.policy import conclusions, drift, headroom, holds, verdicts
 from hybridsearch.policy.decisions import Decision, Rules, Run
 from hybridsearch.records import Line, Node, Point, TrialRecord
 from hybridsearch.space import Params, fits, tunable
@@ -25,12 +25,16 @@ def _act(state: State, point: Point, verdict: verdicts.Verdict, rules: Rules) ->
     best = state.line.best
     if repeating(state, point) or repeating(state, best):
         return
-    if verdict == "lose":
+    # A person's own change is like the baseline, and need not show that it keeps to a limit.
+    proposed = not (point is point.node.anchor and point.node.author == "user")
+    if verdict == "lose" or (proposed and headroom.worse(point, best)):
         yield Dismissed(point.number)
     elif verdict == "repeat it":
         yield confirmation(point, best)
     elif verdict == "repeat the best":
         yield confirmation(best, point)
+    elif proposed and headroom.near(point):
+        yield Run.again(point)  # On a new seed: the best's are those that kept it within the limit.
     elif point.node is best.node:
         yield Promoted(point.number)
     elif (check := drift.contemporary(point, best)) != "win":
@@ -75,6 +79,11 @@ def tune(state: State, rules: Rules) -> Iterator[Decision]:
     """Confirm a challenger; without one, measure the best again now and then."""
     line = state.line
     best = line.best
+    # A search presses on its limits, so such records would keep a sound point from its turn.
+    front = best.node.contest or best.node.leader
+    if front and front.loss < best.loss and headroom.tight(front) and not headroom.tight(best):
+        yield from _act(state, front, "lose", rules)
+        return
     if point := challenger(line, rules):
         yield from _act(state, point, verdicts.judge_point(point, best, rules.min_gain), rules)
         return
@@ -116,6 +125,19 @@ def audit(line: Line) -> Run | Withdrawn | None:
         figures = conclusions.comparison(best, earlier)
         return Withdrawn(earlier.number, f"Withdrawn once its runs showed noise: {figures}")
     return None if verdict == "win" else confirmation(best, earlier)
+
+
+def withdraw(state: State, *, thinking: bool) -> Iterator[Decision]:
+    """Take back the last win, which has broken a limit. An edit takes its children with it."""
+    line = state.line
+    best, earlier = line.best, line.wins[-2][1]
+    if best.node is not earlier.node:
+        if thinking or any(not trial.asked for trial in state.running.values()):
+            return
+        for child in (node for node in line.open if node.parent is best.node):
+            yield NodeClosed(child.number, "Its parent was withdrawn.")
+    run = headroom.breaches(best)[-1]
+    yield Withdrawn(earlier.number, f"Withdrawn after trial {run.number}: {run.cause}")
 
 
 def edit(state: State, point: Point, rules: Rules) -> Iterator[Decision]:

@@ -7,7 +7,7 @@ from typing import Literal
 from hybridsearch import evidence
 from hybridsearch.markup.nodes import fate
 from hybridsearch.report.failures import failures
-from hybridsearch.report.summary import rows
+from hybridsearch.report.summary import rows, unreliability
 from hybridsearch.state import State
 from hybridsearch.text import count, duration, figure
 
@@ -87,6 +87,8 @@ def _real(state: State, summary: dict[str, str]) -> Words:
     holdout = summary.get("Hold-out", "")
     if "the gain did not hold" in holdout:
         return "No: it did not hold on held-out data", interval, "bad"
+    if doubt := unreliability(state.line):
+        return "It may not run reliably", doubt[0].upper() + doubt[1:], "doubt"
     if "of the gain was left" in holdout:
         return "Partly: only some of it held", interval, "doubt"
     if gain <= margin:  # A win on paired seeds can be smaller than what seeds do to a mean.

@@ -72,6 +72,7 @@ def _point(state: State, point: Point) -> dict[str, Any]:
         "value": point.value,
         "margin": evidence.margin(point),
         "runs": len(point.fresh) or 1,
+        "failures": point.failures,
         "holdout": held_out and held_out.value,
         "params": point.params,
     }

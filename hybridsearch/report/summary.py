@@ -5,7 +5,7 @@ from collections import Counter
 from hybridsearch import evidence, pairing
 from hybridsearch.advisor.briefing import one_line, show
 from hybridsearch.hand_edits import as_written
-from hybridsearch.policy import holdout
+from hybridsearch.policy import headroom, holdout
 from hybridsearch.records import Line, Node, Point
 from hybridsearch.space import fits
 from hybridsearch.state import State
@@ -17,6 +17,17 @@ def estimate(point: Point) -> str:
         return f"{point.value:.6g}"
     runs = count(len(point.fresh) or 1, "run")
     return f"{point.value:.6g} +/- {evidence.margin(point):.2g} (95% interval, {runs})"
+
+
+def unreliability(line: Line) -> str | None:
+    """Why a further run of the best may fail."""
+    best = line.best
+    if failed := [run for run in headroom.repeats(best) if run.value is None]:
+        runs = f"{len(failed)} of its {len(headroom.repeats(best)) + 1} runs"
+        return f"the best failed in {runs}, last: {one_line(failed[-1].cause, 200)}"
+    if limit := headroom.unproven(line):
+        return f"the best may keep to {limit} only by luck; a further run tests it"
+    return None
 
 
 def summary(state: State) -> str:
@@ -98,7 +109,7 @@ def _holdout(state: State) -> list[tuple[str, str]]:
 
 
 def _notes(line: Line) -> list[str]:
-    notes, best = list(line.notes), line.best
+    notes, best = [*line.notes, *filter(None, [unreliability(line)])], line.best
     own = as_written(line.nodes)
     users = next(n for n in line.nodes[::-1] if n is own or own in n.sources)
     if users.sources and users.conclusion and not users.promoted:
@@ -112,7 +123,7 @@ def _notes(line: Line) -> list[str]:
         )
     if users.conclusion and not users.promoted:
         notes.append(f"your change (node {users.number}) was not kept. {users.conclusion}")
-    if best.node.noisy and (leader := best.node.leader):
+    if (best.node.noisy or best.node.contest) and (leader := best.node.leader):
         gain, left = pairing.lead(leader, best)
         clear = (1.5 if best is line.baseline else 3) * evidence.noise(best.node).sd * left
         if gain > clear and leader.loss < best.loss:
@@ -141,7 +152,7 @@ def _notes(line: Line) -> list[str]:
     elif (
         line.root
         and line.repeats
-        and not (best.node.noisy or line.withdrawn)
+        and not (best.node.noisy or line.withdrawn or best.failures or headroom.noisy(line))
         and best is not line.baseline
     ):
         notes.append(
