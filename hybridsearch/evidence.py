@@ -28,18 +28,22 @@ def noise(node: Node) -> Noise:
     return _pooled(node.line, node.line.repeats) if node.noisy else Noise(0.0, 0)
 
 
-@lru_cache(maxsize=1)
-def _pooled(line: Line, _repeats: int) -> Noise:
+@lru_cache(maxsize=2)
+def _pooled(line: Line, _repeats: int, *, by_seed: bool = False) -> Noise:
+    """With `by_seed`, each seed is one degree of freedom, however many points have run on it."""
     # Poor settings are often far noisier than good ones. The good ones are what gets compared,
     # so they come first, and a distant group that is noisier than they are is left out.
     groups = sorted((p for p in line.repeated if p.node.noisy), key=lambda p: p.loss)
-    pooled = Noise(0.0, 0)
+    pooled, known = Noise(0.0, 0), set[int]()
     for point in groups:
-        top = groups[0]
+        top, seeds = groups[0], {run.seed for run in point.runs}
         own, gap = spread(point.losses), point.loss - top.loss
+        if by_seed:
+            own = Noise(own.sd, len(seeds - known) - known.isdisjoint(seeds))
         if gap > 8 * max(own.sd, spread(top.losses).sd) and point.loss > 2 * top.loss > 0:
-            # Noise shrinks with an error.
-            own = Noise(own.sd * math.sqrt(2 * top.loss / point.loss), own.dof)
+            # Noise shrinks with an error. An interval takes that on trust only once it shows.
+            if not by_seed or own.sd > 30 * pooled.sd:
+                own = Noise(own.sd * math.sqrt(2 * top.loss / point.loss), own.dof)
         elif gap > 8 * own.sd and top.loss < 2 * point.loss < 0:
             # And it grows with a score, such as a throughput.
             if pooled.dof >= 3:
@@ -48,6 +52,7 @@ def _pooled(line: Line, _repeats: int) -> Noise:
         if pooled.dof >= 3 and 0 < pooled.sd < own.sd and gap > 10 * pooled.sd:
             continue
         pooled += own
+        known |= seeds
         if pooled.dof >= 40 and pooled.sd:
             break
     return pooled
@@ -65,8 +70,10 @@ def quantile(confidence: float, dof: int) -> float:
 
 
 def margin(point: Point) -> float:
-    """Half the width of the 95% interval of a point's mean."""
-    pooled, own = noise(point.node), spread(point.losses)
+    """Half the width of the 95% interval of a point's mean. No decision rests on it."""
+    line, own = point.node.line, spread(point.losses)
+    # Where the seed decides the noise, points that share seeds all show the same few draws of it.
+    pooled = _pooled(line, line.repeats, by_seed=True) if point.node.noisy else Noise(0.0, 0)
     if own.sd > 2 * pooled.sd:  # The pool does not speak for this point.
         pooled = own
     return pooled.sd and quantile(0.975, pooled.dof) * pooled.sd / math.sqrt(len(point.fresh) or 1)

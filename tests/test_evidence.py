@@ -122,6 +122,21 @@ def test_the_interval_of_a_score_grows_with_it(open_study):
     assert missed <= 3
 
 
+@pytest.mark.parametrize(("shared", "own"), [(1, 0), (1, 0.3), (0, 1)])
+def test_the_interval_holds_whatever_the_seed_decides(open_study, shared, own):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1, default=1)
+        return x + noise(trial, shared / 1000) + own_noise(trial, own / 1000)
+
+    missed = 0
+    for seed in range(100):
+        study = open_study(f"s{seed}", seed=seed)
+        study.optimize(objective, 40)
+        value, margin = re.search(r"Best +(\S+) \+/- (\S+)", study.summary()).groups()
+        missed += abs(float(value) - study.best_params["x"]) > float(margin)
+    assert missed <= 8
+
+
 def test_one_lucky_run_of_the_baseline_reaches_no_target(open_study):
     study = open_study()
     study.optimize(lambda trial: 0.0 if trial.number == 0 else 1.0, 10, target=0.5)
