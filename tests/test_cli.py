@@ -159,6 +159,79 @@ def test_merging_the_branch_keeps_later_commits(call, project):
     assert "later" not in git(project.root, "log", "-p", "HEAD..better")
 
 
+@pytest.fixture
+def uncommitted(call, project):
+    """A study that began with work which git did not have."""
+    kept = {"target.py": "T = 1\n", "old.py": "", ".env": "A=1\n", "README.md": "First\n"}
+    project.write(kept | {".gitignore": "*.bin\n", "go.sh": ""})
+    git(project.root, "init")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-m", "First")
+    (project.root / "old.py").unlink()
+    (project.root / "go.sh").chmod(0o755)
+    (project.root / "link.py").symlink_to("./target.py")
+    private = {".env": "A=2\n", "my.pem": "x", "data.bin": "x", "run.log": "x"}
+    project.write(private | {"target.py": "T = 2\n", "new é/a.csv": b"\xff", "big": "x" * 2**24})
+    call("run", "--n-trials", "8")
+
+
+def changes(project, *commits):
+    listing = git(project.root, "diff", "--name-status", "--no-renames", "-z", *commits).split("\0")
+    return dict(zip(listing[1::2], listing[:-1:2], strict=True))
+
+
+UNCOMMITTED = {"target.py": "M", "old.py": "D", "go.sh": "M", "link.py": "A", "new é/a.csv": "A"}
+
+
+@pytest.mark.usefixtures("uncommitted")
+def test_a_branch_has_the_protected_files_as_they_were_measured(call, project):
+    project.write({"target.py": "T = 3\n", "README.md": "Later\n"})
+    git(project.root, "commit", "-m", "Later", "README.md")
+    assert "lacks any uncommitted change to big.\n" in call("apply", "--branch", "won")
+    assert changes(project, "HEAD", "won~") == UNCOMMITTED
+    assert changes(project, "won~", "won") == {"model.py": "M"}
+    assert git(project.root, "show", "won:target.py") == "T = 2\n"
+    assert git(project.root, "show", "won:link.py") == "./target.py"
+
+
+@pytest.mark.usefixtures("uncommitted")
+@pytest.mark.parametrize(("text", "start"), [("T = 2\n", "HEAD"), ("T = 3\n", "HEAD~")])
+def test_a_branch_undoes_no_later_commit_to_a_protected_file(call, project, text, start):
+    project.write({"target.py": text})
+    git(project.root, "commit", "-m", "Later", "target.py")
+    call("apply", "--branch", "won")
+    assert git(project.root, "rev-parse", "won~2") == git(project.root, "rev-parse", start)
+    assert git(project.root, "show", "won:target.py") == "T = 2\n"
+
+
+@pytest.mark.usefixtures("uncommitted")
+def test_apply_names_the_protected_files_that_have_changed(call, project):
+    assert call("apply") == "Wrote model.py.\n"
+    project.write({"target.py": "T = 3\n", "README.md": "Later\n"})
+    (project.root / "data.bin").unlink()
+    assert "Changed since the study measured: data.bin, target.py." in call("apply")
+
+
+def test_a_branch_of_a_project_in_a_folder(call, project):
+    git(project.root.parent, "init")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-m", "First")
+    project.write({"score.py": project.read("score.py") + "# Mine.\n"})
+    call("run", "--n-trials", "8")
+    call("apply", "--branch", "won")
+    assert changes(project, "HEAD", "won~") == {f"{project.root.name}/score.py": "M"}
+
+
+def test_a_branch_takes_no_ignored_file(call, project):
+    project.write({".gitignore": "model.py\n"})
+    git(project.root, "init")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-m", "First")
+    call("run", "--n-trials", "8")
+    assert "model.py, which git ignores" in call("apply", "--branch", "won", status=1)
+    assert not git(project.root, "branch", "--list", "won")
+
+
 def test_apply_names_a_later_change_that_it_leaves(call, project):
     project.write({"model.py": project.read("model.py").replace("4.0", "1.0")})
     call("run", "--n-trials", "4")
