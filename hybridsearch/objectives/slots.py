@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hybridsearch.space import Choice, Range, Value, as_value
+from hybridsearch.space import Choice, Int, Range, Value, as_value
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -31,19 +31,39 @@ class Slot:
     range: Range
     #: How the file's own language writes each choice, by the `repr` of its value.
     spellings: Mapping[str, str] = field(default_factory=dict)
+    python: bool = True
 
     def spell(self, value: Value, old: str) -> str:
+        spelling = self.spellings.get(repr(value))
+        if isinstance(value, int | float) and (kind := self._kind()) and type(value) is not kind:
+            value, spelling = kind(value), None
         if value == self.present and (
             type(value) is type(self.present) or not isinstance(self.range, Choice)
         ):
             return old
-        if repr(value) in self.spellings:
-            return self.spellings[repr(value)]
+        if spelling:
+            return spelling
+        if isinstance(value, bool) and old in ("true", "false"):
+            return repr(value).lower()
         if isinstance(value, str) and old.startswith('"'):
             return json.dumps(value, ensure_ascii=False)
         if isinstance(value, float) and "." not in repr(value):
             return repr(value).replace("e", ".0e")  # YAML reads 1e-05 as a string.
         return repr(value)
+
+    def _kind(self) -> type | None:
+        """The constant's own type, if that holds all of its values: `1 / 8` is not `1 / 8.0`."""
+        kind = type(self.present)
+        if not isinstance(self.range, Choice):
+            return float if kind is float and isinstance(self.range, Int) else None
+        numbers = [choice for choice in self.range.choices if isinstance(choice, int | float)]
+        if kind not in (bool, int, float):
+            return None
+        converted = list(map(kind, numbers))
+        # Python's libraries take `1` for a count and `1.0` for a share, so a mixture is meant.
+        mixed = self.python and {int, float} <= set(map(type, numbers))
+        distinct = len(set(converted)) == len(set(map(repr, numbers)))
+        return kind if converted == numbers and distinct and not mixed else None
 
 
 def rewrite(text: str, slots: list[Slot], spell: Callable[[Slot, str], str]) -> str:

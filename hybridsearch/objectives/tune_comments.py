@@ -14,6 +14,9 @@ from hybridsearch.space import Choice, Float, Int, Range, Value, with_default
 MAX_LINE = 1000
 
 _MARK = re.compile(r"(?:\#|//|/\*|--|%|;|!)[ \t]*tune[ \t]*:", re.IGNORECASE)
+_WORD = re.compile(r"(?<![\w-])tune[ \t]*:", re.IGNORECASE)
+_OPENER = re.compile(r"\#|//|/\*|(?:--|[%;!])\s")
+_NUMBERS = re.compile(r"\s*-?[\d.][\w.*+-]*\s*(?:\.\.|,\s*-?\.?\d)")
 _COMMENT = re.compile(r"\s*(?:\#(?!\s*define\b)|//|/\*|\*\s|--(?!\w)|%|;|!)")
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _DEFINE = re.compile(r"\s*#\s*define\s+(?P<name>\w+)\s+")
@@ -34,20 +37,28 @@ _FORMS = 'Write `0.001..0.1 log`, `4..24`, `2**4..2**9 pow2`, `0..1 step 0.25` o
 
 
 def tuned_slots(path: str, text: str) -> list[Slot]:
-    if not _MARK.search(text):
+    if not (_MARK.search(text) or _WORD.search(text)):
         return []
     comments = _python_comments(text) if path.endswith(".py") else None
     slots, offset = [], int(text.startswith("\ufeff"))
     for number, line in enumerate(_lines(text[offset:]), 1):
         column = 0 if comments is None else comments.get(number, len(line))
-        mark = _MARK.search(line, column)
+        plain = _MARK.search(line, column)
+        mark = plain or _after_remark(line, column)
         if mark and not _is_prose(line[: min(mark.start(), MAX_LINE)], comments is not None):
             try:
                 slots.append(_slot(line.rstrip("\r\n"), mark, number, offset, path))
             except InvalidInput as error:
-                raise InvalidInput(f"{path}, line {number}: {error}") from None
+                # After other words, what is no range is prose: `# still to tune: the rest`.
+                if plain or _NUMBERS.match(line[mark.end() :][:MAX_LINE]):
+                    raise InvalidInput(f"{path}, line {number}: {error}") from None
         offset += len(line)
     return slots
+
+
+def _after_remark(line: str, column: int) -> re.Match[str] | None:
+    opener = _OPENER.search(line, column)
+    return opener and _WORD.search(line, opener.end())
 
 
 def _lines(text: str) -> list[str]:
@@ -84,13 +95,23 @@ def _slot(line: str, mark: re.Match[str], number: int, offset: int, path: str) -
     present = _literal(right["value"])
     remark = _REMARK.fullmatch(line[mark.end() :].strip())
     range_, spellings = _range(remark[1] if remark else "", present)
-    if right["value"][0] in "\"'":  # The choices of a string may be listed without their quotes.
-        bare = {repr(text) for text in spellings.values()}
-        spellings = {value: text for value, text in spellings.items() if value not in bare}
+    python = path.endswith(".py")
+    spellings = {v: text for v, text in spellings.items() if _suits(text, right["value"], python)}
     if present not in range_:
         raise InvalidInput(f"{left['name']} is {right['value']}, which is not one of {range_}.")
     start, end = (offset + position for position in right.span("value"))
-    return Slot(left["name"], number, start, end, present, with_default(range_, present), spellings)
+    range_ = with_default(range_, present)
+    return Slot(left["name"], number, start, end, present, range_, spellings, python)
+
+
+def _suits(choice: str, old: str, python: bool) -> bool:
+    """Whether a choice can replace the constant just as the comment has it."""
+    value = _literal(choice)
+    if isinstance(value, str):  # It may be listed without the constant's quotes, or with others.
+        return old[0] not in "\"'" or choice[0] == old[0]
+    if isinstance(value, bool) and isinstance(_literal(old), bool):
+        return False
+    return not (python and choice in _WORDS)
 
 
 def _literal(text: str) -> Value:
@@ -129,9 +150,9 @@ def _interval(spec: str, present: Value) -> Range:
         raise InvalidInput(f"cannot read the range {spec!r}. {_FORMS}")
     low, high, *step = bounds
     log, pow2 = match[3] == "log", match[3] == "pow2"
-    # `STEPS = 500  # tune: 1e2..1e4` is whole, though its bounds are written as floats.
+    # `STEPS = 500  # tune: 1e2..2.5e3` is whole, though its bounds are written as floats.
     whole = all(
-        isinstance(n, int) or (n == int(n) and "." not in text and "-" not in text)
+        isinstance(n, int) or (n == int(n) and bool(re.search(r"[eE]\+?\d", text)))
         for n, text in zip(bounds, match.group(1, 2, 4), strict=False)
     )
     if pow2 or (whole and isinstance(present, int)):
