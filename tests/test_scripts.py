@@ -408,3 +408,16 @@ def test_an_unused_tune_comment_is_pointed_out(open_study, project):
     project.write({"settings.py": "Y = 1  # tune: 0..2\n"})
     with pytest.warns(UserWarning, match=r"settings\.py are unused"):
         open_study().optimize(project.script(), 3)
+
+
+def test_writable_places_are_made_as_they_are_written(open_study, project):
+    places = ["out.v1/", "out.v1/inner", "notes.txt", "cache"]
+    command = f"echo > out.v1/a && echo > out.v1/inner/b && {PYTHON} score.py"
+    open_study().optimize(project.script(command, writable=places), 3)
+    assert [(project.root / place).is_dir() for place in places] == [True, True, False, True]
+    assert (project.root / "out.v1/inner/b").exists()
+
+
+def test_the_root_is_not_writable(project):
+    with pytest.raises(hs.InvalidInput, match="`writable` names the root itself"):
+        project.script(writable=["."])

@@ -83,6 +83,17 @@ class Script:
             if given.endswith("/") or (self.root / path).is_dir()
         ]
         self.writable = [(self.root / Path(p).expanduser()).resolve() for p in listed(writable)]
+        if self.root in self.writable:
+            raise InvalidInput(
+                f"`writable` names the root itself, {self.root}. A trial can already write to its "
+                "own copy of that. Name only the files or folders that trials share."
+            )
+        #: Those that are made as folders if they are missing.
+        self.writable_folders = [
+            path
+            for path, given in zip(self.writable, listed(writable), strict=True)
+            if given.endswith("/") or not path.suffix
+        ]
 
     def _inside(self, paths: Paths, setting: str) -> tuple[str, ...]:
         found = []

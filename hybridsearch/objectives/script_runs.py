@@ -57,7 +57,7 @@ class ScriptRuns:
         for path in kit.script.writable:
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.touch() if path.suffix else path.mkdir()
+                path.mkdir() if path in kit.script.writable_folders else path.touch()
 
     def close(self) -> None:
         self._runners.close()

@@ -43,11 +43,13 @@ class Snapshot:
             data, name = (project.root / path).read_bytes(), b"/" + os.fsencode(path)
             blobs[name] = dotenv_without_keys(data) if is_dotenv(path) else data
             entries[path] = project.files[path].st_mode, name
+        links = {*project.data, *project.environments, *project.writable}
         return cls(
             project.root,
             {path: entry for path, entry in entries.items() if path not in apart},
             {path: status.st_mtime_ns for path, status in project.files.items()},
-            frozenset((*project.data, *project.environments, *project.writable)),
+            # What lies below a link is reached through it.
+            frozenset(path for path in links if links.isdisjoint(map(str, Path(path).parents))),
             tuple(project.folders),
             blobs,
             repo,
