@@ -1,6 +1,7 @@
 """The commands that change a study or a project."""
 
 import sys
+import warnings
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ def demo(arguments: Namespace) -> None:
     """Optimise a small scikit-learn script with a local model."""
     arguments.where, arguments.new_line = set_up(arguments.where), False
     print(f"The demo project is in {arguments.where}", file=sys.stderr)
+    # Its data comes with scikit-learn, so there is no file to list.
+    warnings.filterwarnings("ignore", "No data file was found")
     run(arguments)
     diff(Namespace(where=arguments.where, node=None, json=False))
     print(f"See the whole study with: hybridsearch report {arguments.where}", file=sys.stderr)

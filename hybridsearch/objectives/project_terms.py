@@ -32,7 +32,7 @@ _QUOTED = re.compile(
     rb"""(?:["'](?!, *(?:mode=)?["'][wa]|\)\.write_)|\r?$)""",
     re.MULTILINE,
 )
-_TUNED = re.compile(r"\w ?= ?[^\s#]+ +# ?tune:")
+_TUNED = re.compile(r"\w ?= ?[^\s#]+ +#(?:[^#\n]*\s)?tune:")
 _DRIVER = re.compile(r"\bStudy\(")
 #: In a RECORD: a module or a package, in Python or compiled.
 _MODULE = re.compile(r"^(\w+)(?:/__init__)?(?:\.[\w-]+)?\.(?:py|so),", re.MULTILINE)
