@@ -34,6 +34,21 @@ HIDDEN = {"size": 1}
 KEY = os.environ.get("OPENAI_API_KEY")
 _database = None
 
+def make():
+    rows = random.sample(range(20), 20)
+    def overlap(train): return len(set(train) & set(rows[10:]))
+    return rows[:10], overlap
+
+TRAIN, overlap = make()
+WORDS = random.sample("abc", 3)
+INDEX = {word: place for place, word in enumerate(WORDS)}
+ITEMS, ORDER, CACHE = [1], {"a": 1, "b": 7}, {}
+
+def items(held=ITEMS): return sum(held)
+def load(path):
+    if path not in CACHE:
+        CACHE[path] = open(path).read()
+    return CACHE[path]
 def by_default(run=RUN, hidden=HIDDEN): return run.size * hidden["size"]
 def query():
     global _database
@@ -76,6 +91,11 @@ def drive(head, body, options="trial_timeout=60", study="optimizer='random'"):
         ("helper.HIDDEN['size'] = 7", "return helper.by_default()"),
         ("", "return 7 * (helper.RUN.weights is helper.OPTIMISER['weights'])"),
         ("", "helper.SIZE = 7; return helper.LOSSES['size']()"),
+        ("", "return 7 + helper.overlap(helper.TRAIN)"),
+        ("", "return 7 * ([helper.INDEX[word] for word in helper.WORDS] == [0, 1, 2])"),
+        ("helper.ITEMS.append(6)", "return helper.items()"),
+        ("helper.HIDDEN = {'size': 6}", "return helper.by_default() + helper.HIDDEN['size']"),
+        ("helper.ORDER['a'] = helper.ORDER.pop('a')", "return [*helper.ORDER.values()][0]"),
         ("helper.query()", "return helper.query()"),
         ("helper.GUARDED['size'] = 7", "return helper.GUARDED['size']"),
         ("del helper.SETTINGS['size']", "return helper.SETTINGS.get('size', 7)"),
@@ -94,6 +114,23 @@ def drive(head, body, options="trial_timeout=60", study="optimizer='random'"):
 def test_a_trial_sees_the_callers_modules_as_they_are(head, body):
     run = drive(head, body)
     assert run.stdout == "7.0 1\n", run.stderr
+
+
+def test_a_key_that_the_caller_copied_is_not_sent(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-for-this-test")
+    run = drive("helper.SETTINGS['key'] = helper.KEY", "return len(helper.SETTINGS)")
+    assert run.stdout == "1.0 1\n", run.stderr
+
+
+def test_a_cache_of_the_holdouts_file_is_not_sent():
+    Path("val.csv").write_text("v")
+    Path("test.csv").write_text("t")
+    run = drive(
+        "def final(): return len(helper.load('test.csv'))\nfinal()",
+        "helper.load('val.csv'); return len(helper.CACHE)",
+        "trial_timeout=60, holdout=final",
+    )
+    assert run.stdout == "1.0 1\n", run.stderr
 
 
 def test_a_change_that_cannot_be_sent_is_named():

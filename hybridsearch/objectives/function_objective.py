@@ -117,7 +117,8 @@ class FunctionObjective:
                 roles.append(replace(functions, objective=functions.holdout, gate=None))
             sent = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
             return tuple(
-                pack(role, reach, sent) for reach, role in zip(reaches, roles, strict=True)
+                pack(role, reach, sent, self._test_files - reach.files)
+                for reach, role in zip(reaches, roles, strict=True)
             )
         except Exception as error:
             raise InvalidInput(

@@ -17,8 +17,9 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from hybridsearch.keys import key_pattern
 from hybridsearch.objectives.introspection import Place, holder
-from hybridsearch.objectives.parts import Address, Parts, is_generator, locate, members
+from hybridsearch.objectives.parts import Address, Parts, holds_data, is_generator, locate
 from hybridsearch.objectives.reach import Reach
 lazy from hybridsearch.objectives.pickling import dumps
 
@@ -34,8 +35,11 @@ _SETTINGS = {
 _SURVEY = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.survey(sys.argv[1])"
 
 
-def pack(functions: object, reach: Reach, sent: Set[str]) -> bytes:
-    """Two pickles. `sent` are the modules that travel by value, with their data."""
+def pack(functions: object, reach: Reach, sent: Set[str], held_out: Set[Path]) -> bytes:
+    """Two pickles. `sent` are the modules that travel by value, with their data.
+
+    Model-written code may load them, so they gain no API key, and no cache of a `held_out` file.
+    """
     packages = {name.partition(".")[0] for name in reach.libraries}
     settings = [
         (package, setter, getattr(sys.modules[package], getter)())
@@ -44,36 +48,40 @@ def pack(functions: object, reach: Reach, sent: Set[str]) -> bytes:
     ]
     places = list(_imported(reach, sent))
     ours, theirs = Parts(places), _as_imported(places)
-    changed, gone, alike = ours.compared_with(theirs)
+    changes, alike = ours.compared_with(theirs)
     generators = {id(value) for _, value in reach.named if is_generator(value)}
+    names = {name for file in held_out for name in (file.name, file.stem)}
 
-    def pickled(thing: object) -> bytes:
-        return dumps(thing, alike, generators)
+    def sendable(value: object) -> bool:
+        with contextlib.suppress(Exception):  # Objects refuse in arbitrary ways.
+            return not key_pattern().search(dumps(value, alike))
+        return False
 
-    try:
-        return dumps(settings) + pickled((functions, changed, gone))
-    except Exception:  # noqa: BLE001 - Objects refuse in arbitrary ways.
-        sendable = {}
-    for address, value in changed.items():
-        with contextlib.suppress(Exception):
-            pickled(value)
-            sendable[address] = value
-        # What an import leaves empty is mostly a connection that is made on first use.
-        if address not in sendable and theirs.get(address) != Parts.NONE:
-            place, *keys = address
-            warnings.warn(
-                f"{'.'.join(map(str, (place.module, place.name, *keys)))} cannot be sent to a "
-                "trial's process, which uses what its own import gives.",
-                stacklevel=1,
-            )
-    return dumps(settings) + pickled((functions, sendable, gone))
+    for address, value in list(changes.values.items()):
+        place, *keys = address
+        keys_within = value if isinstance(value, dict) else ()
+        if any(
+            Path(key).name in names for key in (*keys, *keys_within) if isinstance(key, str | Path)
+        ):
+            del changes.values[address]
+        elif not sendable(value):
+            del changes.values[address]
+            # What an import leaves empty is mostly a connection that is made on first use.
+            if theirs.get(address) != Parts.NONE:
+                warnings.warn(
+                    f"{'.'.join(map(str, (place.module, place.name, *keys)))} cannot be sent to a "
+                    "trial's process, which uses what its own import gives.",
+                    stacklevel=1,
+                )
+    return dumps(settings) + dumps((functions, changes), alike, generators)
 
 
 def _imported(reach: Reach, sent: Set[str]) -> Iterator[Place]:
     modules = (reach.own | reach.imported) - sent
     for place, value in reach.places.items():
         defined = isinstance(value, FunctionType | type) and value.__name__ == place.name
-        if place.module in modules and not (defined and value.__module__ != "__main__"):
+        fixed = defined and value.__module__ != "__main__" and not holds_data(value)
+        if place.module in modules and not fixed:
             with contextlib.suppress(AttributeError):  # A class need not be where its name says.
                 if vars(holder(place)).get(place.name) is value:
                     yield place
@@ -109,13 +117,6 @@ def unpack(file: mmap.mmap) -> Any:
     for package, setter, value in pickle.load(file):
         apply = getattr(importlib.import_module(package), setter)
         apply(**value) if isinstance(value, dict) else apply(value)
-    functions, changed, gone = _Unpickler(file).load()
-    for address in gone:
-        members(locate(address[:-1])).pop(address[-1], None)
-    for address, value in changed.items():
-        place, *keys = address
-        if keys:
-            members(locate(address[:-1]))[keys[-1]] = value
-        else:
-            setattr(holder(place), place.name, value)
+    functions, changes = _Unpickler(file).load()
+    changes.apply()
     return functions

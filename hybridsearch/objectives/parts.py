@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from hybridsearch.objectives.hashing import Hasher
-from hybridsearch.objectives.introspection import Place, attributes_of, holder
+from hybridsearch.objectives.introspection import Place, attributes_of, closure_of, holder
+from hybridsearch.objectives.reach import is_own
 
 #: A place, then the keys or attributes that lead on from it.
-type Address = tuple[Place, *tuple[Any, ...]]
+type Address = tuple[Any, ...]
 
-#: Data with more entries than this is one part, as is whatever lies deeper.
-_MAX_ENTRIES, _MAX_DEPTH = 500, 8
+#: Data with more entries is one part, as is what lies deeper, or beyond so many parts of a place.
+_MAX_ENTRIES, _MAX_DEPTH, _MAX_PARTS = 500, 8, 5000
 _VALUES = int | float | complex | str | bytes | None
 _GENERATORS = {"random.Random", "torch.Generator", "numpy.Generator", "numpy.RandomState"}
 
@@ -21,7 +22,39 @@ def is_generator(thing: object) -> bool:
     return f"{str(kind.__module__).partition('.')[0]}.{kind.__name__}" in _GENERATORS
 
 
+class _Held:
+    """The data in a function: its closure by name, and its defaults by position or as `name=`."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self._function = function
+
+    def entries(self) -> dict[Any, Any]:
+        function = self._function
+        keywords = {f"{name}=": value for name, value in (function.__kwdefaults__ or {}).items()}
+        closure = {name: v for name, v in closure_of(function).items() if name != "__class__"}
+        return {**closure, **dict(enumerate(function.__defaults__ or ())), **keywords}
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.entries()[key]
+
+    def __setitem__(self, key: Any, value: object) -> None:
+        function: Any = self._function
+        if isinstance(key, int):
+            old = function.__defaults__
+            function.__defaults__ = (*old[:key], value, *old[key + 1 :])
+        elif key.endswith("="):
+            function.__kwdefaults__[key[:-1]] = value
+        else:
+            function.__closure__[function.__code__.co_freevars.index(key)].cell_contents = value
+
+
+def holds_data(definition: object) -> bool:
+    return not all(isinstance(part, _VALUES) for part in (_entries(definition) or {}).values())
+
+
 def members(thing: Any) -> Any:
+    if isinstance(thing, FunctionType):
+        return _Held(thing)
     return thing if isinstance(thing, dict) else vars(thing)
 
 
@@ -42,7 +75,9 @@ class _Steady(Hasher):
 
 
 def _entries(value: Any) -> dict[Any, Any] | None:
-    """Those of a small dictionary, or of an object that is nothing but its attributes."""
+    """Those of a small dictionary, a user's function, or an object that is just its attributes."""
+    if isinstance(value, FunctionType):
+        return _Held(value).entries() if is_own(value.__module__) else None
     if not isinstance(value, dict):
         own = getattr(value, "__dict__", None)
         # To reduce an array or a table would copy it.
@@ -53,6 +88,28 @@ def _entries(value: Any) -> dict[Any, Any] | None:
     return value if small and all(type(key) in (str, int) for key in value) else None
 
 
+class Changes(NamedTuple):
+    values: dict[Address, object]
+    gone: list[Address]
+    #: The order of each dictionary.
+    keys: dict[Address, list[Any]]
+
+    def apply(self) -> None:
+        for address in self.gone:
+            if isinstance(owner := members(locate(address[:-1])), dict):
+                owner.pop(address[-1], None)
+        for address, value in self.values.items():
+            place, *keys = address
+            if keys:
+                members(locate(address[:-1]))[keys[-1]] = value
+            else:
+                setattr(holder(place), place.name, value)
+        for address, keys in self.keys.items():
+            table = locate(address)
+            for key in filter(table.__contains__, keys) if list(table) != keys else ():
+                table[key] = table.pop(key)
+
+
 class Parts:
     NONE = _Steady().digest(None)
 
@@ -61,8 +118,9 @@ class Parts:
         self.digests: dict[Address, str] = {}
         self._values: dict[Address, object] = {}
         self._first: dict[int, Address] = {}
-        self._opened: set[Address] = set()
+        self._opened: dict[Address, list[Any]] = {}
         for place in places:
+            self._limit = len(self.digests) + _MAX_PARTS
             if hasattr(holder(place), place.name):
                 self._add((place,), locate((place,)))
 
@@ -71,20 +129,20 @@ class Parts:
         first = (
             address if isinstance(value, _VALUES) else self._first.setdefault(id(value), address)
         )
+        room = len(address) <= _MAX_DEPTH and len(self.digests) < self._limit
         if first != address:
             self.digests[address] = f"as {first}"
-        elif len(address) > _MAX_DEPTH or (entries := _entries(value)) is None:
+        elif not room or (entries := _entries(value)) is None:
             self.digests[address] = _Steady().digest(value)
         else:
-            self.digests[address] = f"a {type(value).__qualname__}"
-            self._opened.add(address)
+            kind = value if isinstance(value, FunctionType) else type(value)
+            self.digests[address] = _Steady().digest(kind)
+            self._opened[address] = list(entries)
             for key, part in entries.items():
                 self._add((*address, key), part)
 
-    def compared_with(
-        self, theirs: dict[Address, str]
-    ) -> tuple[dict[Address, object], list[Address], dict[int, Address]]:
-        """The parts that differ, those that only they have, and by id the objects that both do."""
+    def compared_with(self, theirs: dict[Address, str]) -> tuple[Changes, dict[int, Address]]:
+        """What makes their parts ours, and by id the objects that they have too."""
         changed: dict[Address, object] = {}
         alike: dict[Address, object] = {}
         for address, value in self._values.items():
@@ -95,11 +153,18 @@ class Parts:
                 (alike if same and (first == address or first in alike) else changed)[address] = (
                     value
                 )
-        kept = self._opened & alike.keys()
-        gone = [a for a in theirs if a[:-1] in kept and a not in self._values]
+        # In a table that each import draws anew, some numbers agree only by chance.
+        redrawn = {address[:-1] for address in changed if len(address) > 1}
+        changed |= {a: v for a, v in alike.items() if a[:-1] in redrawn and type(v) in (int, float)}
+        keys = {
+            address: own
+            for address, own in self._opened.items()
+            if isinstance(alike.get(address), dict)
+        }
+        gone = [a for a in theirs if a[:-1] in alike and a not in self._values]
         shared = {
             key: address
             for key, address in self._first.items()
             if address in alike and not isinstance(alike[address], FunctionType | type)
         }
-        return changed, gone, shared
+        return Changes(changed, gone, keys), shared

@@ -7,7 +7,7 @@ import importlib.util
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Hashable, Iterable, Set
+from collections.abc import Callable, Iterable, Set
 from enum import EnumType
 from itertools import islice
 from pathlib import Path
@@ -125,14 +125,6 @@ class Reach(Hasher):
                 self._members(name, value, attributes)
         constants = [value for opname, value in steps if opname == "LOAD_CONST"]
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-        held = {
-            id(value)
-            for value in defaults
-            if not isinstance(value, Hashable) or hasattr(value, "__dict__")
-        }
-        for name, value in list(scope.items()) if held else ():
-            if id(value) in held:
-                self._place(Place(scope.get("__name__", ""), name), value)
         self._paths(
             [*constants, *defaults, *reached.values()], lists=bool(_LISTINGS & (named | attributes))
         )
@@ -242,6 +234,7 @@ class Reach(Hasher):
                 continue
             if isinstance(member, FunctionType):
                 self._definition(member)
+                self._place(Place(value.__module__, name, value.__qualname__), member)
             elif name in _FIELDS or not (name.endswith("_") or name.startswith("_abc")):
                 self._data(f"{value.__qualname__}.{name}", member)
                 plain = vars(value).get(name) is member and not hasattr(member, "__get__")
