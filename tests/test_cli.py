@@ -163,7 +163,7 @@ def test_merging_the_branch_keeps_later_commits(call, project):
 def uncommitted(call, project):
     """A study that began with work which git did not have."""
     kept = {"target.py": "T = 1\n", "old.py": "", ".env": "A=1\n", "README.md": "First\n"}
-    project.write(kept | {".gitignore": "*.bin\n", "go.sh": ""})
+    project.write(kept | {".gitignore": "*.bin\n", "go.sh": "", "local.yaml": ""})
     git(project.root, "init")
     git(project.root, "add", ".")
     git(project.root, "commit", "-m", "First")
@@ -172,6 +172,9 @@ def uncommitted(call, project):
     (project.root / "link.py").symlink_to("./target.py")
     private = {".env": "A=2\n", "my.pem": "x", "data.bin": "x", "run.log": "x"}
     project.write(private | {"target.py": "T = 2\n", "new é/a.csv": b"\xff", "big": "x" * 2**24})
+    git(project.root, "add", "link.py", "new é")
+    project.write({"patients.csv": "x", "local.yaml": "password: mine"})
+    git(project.root, "update-index", "--skip-worktree", "local.yaml")
     call("run", "--n-trials", "8")
 
 
@@ -187,7 +190,8 @@ UNCOMMITTED = {"target.py": "M", "old.py": "D", "go.sh": "M", "link.py": "A", "n
 def test_a_branch_has_the_protected_files_as_they_were_measured(call, project):
     project.write({"target.py": "T = 3\n", "README.md": "Later\n"})
     git(project.root, "commit", "-m", "Later", "README.md")
-    assert "lacks any uncommitted change to big.\n" in call("apply", "--branch", "won")
+    said = call("apply", "--branch", "won")
+    assert "lacks any uncommitted change to big, patients.csv, local.yaml.\n" in said
     assert changes(project, "HEAD", "won~") == UNCOMMITTED
     assert changes(project, "won~", "won") == {"model.py": "M"}
     assert git(project.root, "show", "won:target.py") == "T = 2\n"
@@ -210,6 +214,15 @@ def test_apply_names_the_protected_files_that_have_changed(call, project):
     project.write({"target.py": "T = 3\n", "README.md": "Later\n"})
     (project.root / "data.bin").unlink()
     assert "Changed since the study measured: data.bin, target.py." in call("apply")
+
+
+@pytest.mark.usefixtures("finished")
+def test_an_untracked_file_blocks_no_merge(call, project):
+    project.write({"patients.csv": "x"})
+    call("run", "--new-line", "--n-trials", "40")
+    call("apply", "--branch", "won")
+    git(project.root, "merge", "won")
+    assert "patients.csv" not in git(project.root, "ls-files")
 
 
 def test_a_branch_of_a_project_in_a_folder(call, project):

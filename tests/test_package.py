@@ -20,8 +20,8 @@ LAYERS = [
     "policy contract limits optimizers search trial",
     "keys journal repo objectives versions advisor pruning trial_events opening hand_edits",
     "background capacity crowding loop asking reviewing",
-    "features report visualization applying interop starting call view study config demo cli "
-    "__init__ __main__",
+    "features report visualization applying branching interop starting call view study config "
+    "demo cli __init__ __main__",
 ]
 
 

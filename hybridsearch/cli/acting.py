@@ -15,7 +15,7 @@ from hybridsearch.repo import Repo
 from hybridsearch.report.summary import unreliability
 from hybridsearch.study import Study
 from hybridsearch.text import count, inert
-lazy from hybridsearch import applying
+lazy from hybridsearch import applying, branching
 lazy from hybridsearch.demo import set_up
 
 
@@ -89,10 +89,10 @@ def apply(arguments: Namespace) -> None:
         )
     root = root or Path(line.root)
     if arguments.branch:
-        commits, lacking = applying.apply_to_branch(repo, line, root, arguments.branch)
+        commits, lacking = branching.apply_to_branch(repo, line, root, arguments.branch)
         print(f"Made the branch {arguments.branch}, with {count(commits, 'commit')}.")
-        for path in lacking:
-            print(inert(f"The branch lacks any uncommitted change to {path}."))
+        if lacking:
+            print(inert(f"The branch lacks any uncommitted change to {_some(lacking)}."))
     else:
         written = applying.apply_to_files(repo, line, root)
         if written:
@@ -103,10 +103,14 @@ def apply(arguments: Namespace) -> None:
         for path in applying.unmeasured(repo, line, root):
             print(inert(f"{path} keeps your later change, which the study has not measured."))
         if changed := applying.changed_since(line, root):
-            names = ", ".join(changed[:8]) + f" and {len(changed) - 8} more" * (len(changed) > 8)
+            names = _some(changed)
             print(inert(f"Changed since the study measured: {names}. Its gain may not hold now."))
     if doubt := unreliability(line):
         print(inert(f"Note: {doubt}"))
     for name, value in line.best.params.items():
         if f"{{{name}}}" in line.contract.get("command", ""):
             print(inert(f"In the command, use {value} for {{{name}}}."))
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:8]) + f" and {len(paths) - 8} more" * (len(paths) > 8)
