@@ -43,6 +43,17 @@ def test_an_exact_or_distant_limit_costs_no_runs(open_study, sd, limit):
     assert sum(trial.purpose == "confirmation" for trial in study.trials) <= 1
 
 
+def test_a_drift_is_no_noise_of_a_limit(open_study):
+    def objective(trial):
+        n, late = trial.suggest_float("n", 1, 10, default=2), trial.number >= 30
+        trial.set_user_attr("ms", 10 * n + 25 * late)
+        return 1 / n + late
+
+    study = open_study()
+    study.optimize(objective, 200, limits="ms <= 70", patience=None)
+    assert 4.2 < study.best_params["n"] <= 4.5
+
+
 def test_a_record_near_a_limit_waits_for_its_repeats(open_study):
     study, objective = open_study(), latency(5)
     study.enqueue_trial({"n": 2.0})

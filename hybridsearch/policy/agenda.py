@@ -124,6 +124,8 @@ def _remeasure(state: State, *, idle: bool) -> Iterator[Decision | None]:
     drifted = line.drifted_at is not None and best.failures < 3
     if any(trial.purpose == "drift" for trial in state.running.values()):
         yield None
+    elif headroom.newly_broken(line) and (run := drift.check(line, idle=idle, due=True)):
+        yield run
     elif (drifted and (best.stale or _thin(line))) or headroom.unproven(line):
         yield None if contests.repeating(state, best) else Run.again(best)
     elif idle and (step := contests.audit(line)):

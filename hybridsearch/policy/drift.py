@@ -50,7 +50,7 @@ def contemporary(point: Point, best: Point) -> Verdict:
     return "lose" if last else "repeat the best"
 
 
-def check(line: Line, *, idle: bool) -> Run | DriftChecked | None:
+def check(line: Line, *, idle: bool, due: bool = False) -> Run | DriftChecked | None:
     """One odd run may be chance, so a drift takes two more that are off on the same side."""
     baseline = line.baseline
     sides = [_side(line, trial) for trial in line.checks]
@@ -59,7 +59,8 @@ def check(line: Line, *, idle: bool) -> Run | DriftChecked | None:
     wait = max(FIRST_CHECK, line.checked_at - (line.drifted_at or 0))
     since = line.finished - line.checked_at
     # Short calls that each raise a doubt must still get to search.
-    if not (sides or (idle and since >= wait) or (line.doubted and since > 1) or _calm_noise(line)):
+    due |= line.doubted and since > 1
+    if not (sides or due or (idle and since >= wait) or _calm_noise(line)):
         return None
     # On a seed that it has had, a program that has not drifted often gives the very same value.
     return Run.again(baseline, "drift", baseline.runs[len(sides) % len(baseline.runs)].seed)

@@ -67,6 +67,11 @@ def forfeited(line: Line) -> bool:
     return bool(breaches(line.best)) and any(worse(line.best, point) for point in _earlier(line))
 
 
+def newly_broken(line: Line) -> bool:
+    """Whether a win was withdrawn for a limit since the last check on drift, which may be why."""
+    return any(run.draw > line.checked_draw for p in line.withdrawn[-1:] for run in breaches(p))
+
+
 def unproven(line: Line) -> Limit | None:
     """A limit whose noise has shown, or has grown, since the best won."""
     limit = near(line.best)
@@ -119,15 +124,16 @@ def _clear(point: Point, limit: Limit) -> bool:
 @lru_cache(maxsize=16)
 def _noise(line: Line, finished: int, limit: Limit) -> tuple[Noise, float]:
     """The noise of a limited metric, and the mean of the runs that show it."""
-    groups = []
+    groups, since = [], line.shifts[-1][0] if line.shifts else 0
     for number, later in _repeats(line, finished).items():
         first = [run for run in line.points[number].runs[:1] if run.repeats is None]
-        if len(values := _values(first + later, limit)) > 1:
+        runs = [run for run in first + later if run.number >= since]  # A drift is no noise.
+        if len(values := _values(runs, limit)) > 1:
             groups.append(values)
-    pooled, runs = Noise(0.0, 0), []
+    pooled, shown = Noise(0.0, 0), []
     for values in sorted(groups, key=lambda values: abs(average(values) - limit.bound)):
         if pooled.dof < POOLED:
             pooled += spread(values)
-            runs += values
-    level = average(runs or [0.0])
+            shown += values
+    level = average(shown or [0.0])
     return pooled if pooled.sd > 1e-12 * abs(level) else Noise(0.0, 0), level
