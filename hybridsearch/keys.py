@@ -17,7 +17,8 @@ _KEY = re.compile(
 _SETS_KEY = re.compile(rf"(?<!\w){_KEY.pattern}['\"]?\s*[=:]", re.IGNORECASE)
 _SECRET = re.compile(r"(.*_)?(API)?KEY(_BASE)?|.*(TOKEN|SECRET)", re.IGNORECASE)
 _PASSWORD = re.compile(
-    r"(.*PASS(WORD|WD|PHRASE)|(.*_|DB|PG)?PASS(?!_)|.*_PWD?)(_(?!FILE|PATH|DIR)[A-Z\d]+)?|.*SECRET",
+    r"(.*PASS(WORD|WD|PHRASE)|(.*_|DB|PG)?PASS(?!_)|.*_PWD?)"
+    r"(_(?!FILE|PATH|DIR|EXPIR|LENGTH|TTL|URL)[A-Z\d]+)?|.*SECRET",
     re.IGNORECASE,
 )
 #: In a URL, or in a connection string.
@@ -40,7 +41,7 @@ def remember(name: str, value: str | None) -> None:
 
 def _remember_password(name: str, value: str) -> None:
     """An ordinary word is blanked only where it stands as a password."""
-    if not value or value.startswith("${"):
+    if not value or value.startswith("${") or os.path.isdir(value):  # noqa: PTH112 - Never raises.
         return
     for form in {value, unquote(value), repr(value)[1:-1]}:
         text = re.escape(form)

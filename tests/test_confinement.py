@@ -144,6 +144,15 @@ def test_an_edit_keeps_data_that_its_own_code_names(open_study, project, server)
     assert reached_by_edit(study)[0] == ["words.txt"]
 
 
+def test_an_edit_keeps_data_that_the_search_only_looks_for(open_study, project, server):
+    check = "import os, paths\nassert os.path.exists(paths.RAW)\n"
+    project.write({"score.py": check + SCORER, "paths.py": "RAW = 'raw.csv'"})
+    project.write({"raw.csv": "1", "test.csv": "2"})
+    study = open_study(llm=server.model(GOOD))
+    study.optimize(project.script(holdout=f"{PYTHON} score.py test.csv"), 10)
+    assert study.best_node.author == "llm"
+
+
 def test_a_holdout_that_protects_no_data_is_pointed_out(open_study, project, server):
     opens = "import sys\nopen(sys.argv[1] + '.csv' if sys.argv[1:] else 'val.csv')\n"
     project.write({"score.py": opens + SCORER, "val.csv": "1", "test.csv": "2"})

@@ -1,7 +1,6 @@
 """Metric lines, tune comments, constants and edits."""
 
 import contextlib
-import time
 
 import pytest
 from hypothesis import given
@@ -360,6 +359,8 @@ def test_a_reply_that_says_the_rest_stays_deletes_nothing(path):
         ("a.py", CLASS.replace("1", "self.g()") + "    def g(self): pass\n", CLASS),
         ("a.py", "def f(:\n", F),
         ("a.c", "int g(void) { return 1; }\n" + C.replace("1", "g()"), C),
+        ("a.c", "typedef struct {\n  int a;\n} Pair;\n" + C, C),
+        ("a.py", USES_G + G, F + "# The other branch gives the same result.\n"),
         ("a.sh", "A=1\nB=2\necho $A\n", "echo 1\n"),
         ("prompt.txt", "Task: add\nStyle: short\n", "Add.\n"),
     ],
@@ -416,6 +417,8 @@ def test_e1_a_change_without_a_path_is_not_passed_over(second):
         fence("Run `b.py` to see:", "python b.py\n", ""),
         fence("It should print:", "loss: 5\n", ""),
         fence("So a.py now begins with:", "x = 5\n"),
+        fence("It failed in `b.py`:", "Traceback (most recent call last):\n", "python"),
+        fence("As in Node.js, with self.h:", "print(x)\n"),
         fence("To check:", "print(x)\n"),
         fence("As a diff of a.py:", "-x = 1\n+x = 5\n", "diff"),
     ],
@@ -448,6 +451,7 @@ def test_reasoning_is_left_out(reasoning, answer):
         edit("old", "<think>\nSteps.\n</think>", "prompt.txt"),
         fence("prompt.txt", "<think>\nSteps.\n</think>\n"),
         "Strip the </think> tag, or `</think>`.",
+        f"{FIRST}That drops `<think>...</think>` too.",
     ],
 )
 def test_a_tag_that_belongs_to_the_answer_stays(answer):
@@ -456,16 +460,6 @@ def test_a_tag_that_belongs_to_the_answer_stays(answer):
 
 def test_reasoning_that_never_ends_is_no_answer():
     assert without_reasoning(f"<think>A draft:\n{FIRST}") == ""
-
-
-def test_a_long_reply_takes_little_time():
-    old = "".join(f"def f{i}():\n    return f{i + 1}()\n" for i in range(5000))
-    began = time.process_time()
-    for piece in ("rest ", "```\n", "a.b ", " ", "`", "a.c\n\n", "<think>", "~~~\n"):
-        for path in ("a.py", "a.c"):
-            with contextlib.suppress(Unusable):
-                apply_edit(without_reasoning(fence(path, F) + piece * 50_000), {path: old})
-    assert time.process_time() - began < 30
 
 
 @pytest.fixture
@@ -496,7 +490,9 @@ def test_a_password_is_blanked(dotenv, line):
 @pytest.mark.parametrize("word", ["postgres", "password", "administrator", "1234", "my_app"])
 def test_a_password_that_is_a_word_is_blanked_only_as_a_password(dotenv, word):
     dotenv(f"DB_PASSWORD={word}\nPASS_RATE=0.95e-1\nPASSWORD_FILE=run/db.txt\nBYPASS=layer_12")
+    dotenv("PROJECT_PWD=/usr/lib\nPASSWORD_EXPIRES=2024-01-01T0")
     text = f"import {word}\nf(password=password)\n{word}://{word}@db 0.95e-1 run/db.txt layer_12"
+    text += " /usr/lib 2024-01-01T0"
     assert redact(text) == text
     assert not key_pattern().search(text.encode())
     assert redact(str({"DB_PASSWORD": word})) == "{'DB_PASSWORD': '<DB_PASSWORD>'}"

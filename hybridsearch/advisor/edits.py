@@ -22,7 +22,11 @@ _FILLER = re.compile(
     re.IGNORECASE,
 )
 #: The language and first line of a fence that holds commands, or their output.
-_TERMINAL = re.compile(r"(sh|bash|shell|console|text|txt|output)\b|\n(\$|python3?|pip|uv|make) ")
+_TERMINAL = re.compile(
+    r"(sh|bash|shell|console|text|txt|output)\b|\w*\n(\$|python3?|pip|uv|make|Traceback| +File) "
+)
+#: These only look like the names of files.
+_NO_FILE = re.compile(r"(self|this)\..*|[A-Z][a-z]+\.js")
 _DEFINITION = re.compile(r"\s*(def|class|function|fn|func) \w")
 _DIFF = re.compile(r"(diff --git .*\n(.*\n)?)?--- .*\n\+\+\+ |@@.*@@")
 #: A comment that stands for code which the model has left out.
@@ -123,6 +127,7 @@ def _mentions(files: Files, *lines: str) -> set[str]:
         token
         for token in _tokens(*lines)
         if token in files or STRUCTURED.fullmatch(token) or token.endswith((".txt", ".md", ".json"))
+        if token in files or not _NO_FILE.fullmatch(token)
     }
 
 

@@ -25,6 +25,9 @@ _HEAD = re.compile(
     r"(?!(?:if|for|while|switch|import|use)\b)(?:func \([^)]*\) )?"
     r"(?:[\w:<>*&,\[\] ]*?\b(?P<name>\w+)(?:<[^(]*>)? ?(?:(?P<body>[({])|=|<-)|(?P<key>\w+):)"
 )
+_KEYWORDS = {"struct", "enum", "union", "private", "protected", "public", "__attribute__"} | {
+    "const", "let", "var", "function", "default",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ def omissions(reply: str, before: Files, after: Files, paths: Set[str]) -> Itera
         word for path, text in after.items() for word in _words(text) ^ _words(before.get(path, ""))
     )
     moved = {word for word, count in turnover.items() if count > 1}
-    rest_stays = _REST_STAYS.search(reply)
+    rest_stays = _REST_STAYS.search("\n".join(reply.split("```")[::2]))
     for path in sorted(paths & before.keys()):
         old, new = before[path].removeprefix("\ufeff"), after[path].removeprefix("\ufeff")
         try:
@@ -129,5 +132,5 @@ def _other(text: str) -> Iterator[_Part]:
         # With no type before it and no brace after it, `name(` is a call.
         if not head or (head["body"] and not head.start("name") and "{" not in line):
             yield _Part("", _words(block))
-        else:
+        elif (head["name"] or head["key"]) not in _KEYWORDS:
             yield _Part(head["name"] or head["key"], _words(block), bool(head["body"]))

@@ -7,7 +7,8 @@ _CLOSING = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _MARK = re.compile(
     r"^[ \t]*+(?:(?P<fence>```(?=`*+[^`\n]*+$))|(?P<search><{5,9} ?SEARCH)|>{5,9} ?REPLACE)"
     # In quotes or in the middle of a sentence, the tag is what the reply is about.
-    rf"""|(?P<quoted>["'`](?:{_CLOSING.pattern})["'`]|\w (?:{_CLOSING.pattern}) [a-z])"""
+    rf"""|(?P<quoted>["'`](?:<think>[^\n<]*+)?(?:{_CLOSING.pattern})["'`]"""
+    rf"|\w (?:{_CLOSING.pattern}) [a-z])"
     rf"|(?P<tag>{_CLOSING.pattern})",
     re.MULTILINE,
 )

@@ -100,9 +100,11 @@ def _mentioned(files: ScriptFiles) -> Iterator[str]:
     sources = _sources(files)
     texts = [script.holdout]
     named = files.named_in(script.holdout)
+    searched = trail(files, sources, f"{script.command}\n{script.gate}")
+    shared = {*files.texts, *(path for path, _ in searched if not RECIPES.fullmatch(path))}
     for path, text in trail(files, sources, script.holdout):
-        # The code under edit may open its own data only at some values of its parameters.
-        own = path in files.texts and path not in named
+        # The search may need its own data unopened, or only at some seeds or parameters.
+        own = path in shared and path not in named
         texts += filter(_HELD_OUT.search, words(text)) if own else [text]
     text = _VARIABLE.sub("", "\n".join(texts).replace("$HOME/", "~/"))
     names = names_in(text)
