@@ -1,6 +1,7 @@
 """Committing the wins to a branch of the user's repository."""
 
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from hybridsearch.advisor.briefing import one_line
 from hybridsearch.applying import link_target, protected
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.project import is_secret
+from hybridsearch.objectives.script_files import CODE
 from hybridsearch.records import Line
 from hybridsearch.repo import FILE, LINK, Files, Repo, git_python
 from hybridsearch.text import inert
@@ -112,9 +114,23 @@ class _Staging:
                     "HEAD has changed the files since the study began. See `hybridsearch diff`."
                 )
             base, changes, later = began, self._differences(began), set()
+        self._check_additions({path for path in changes.keys() - later if changes[path]})
         for path in sorted(changes.keys() - later):
             self._stage(path, changes[path])
         return str(base)
+
+    def _check_additions(self, changed: set[str]) -> None:
+        """A change that uses an untracked module would make a branch that cannot run."""
+        texts = (
+            self._repo.load(self._snapshot[path][1]) for path in filter(CODE.fullmatch, changed)
+        )
+        words = {word for text in texts for word in re.findall(r"\w+", os.fsdecode(text))}
+        for path in filter(CODE.fullmatch, sorted(self._protected)):
+            if self._tags.get(path) == "?" and Path(path).stem in words:
+                raise InvalidInput(
+                    f"Your uncommitted changes use {path}, which git does not track. "
+                    "Run `git add` on it first."
+                )
 
     def texts(self, files: Mapping[str, str | None]) -> None:
         for path, text in files.items():

@@ -225,6 +225,16 @@ def test_an_untracked_file_blocks_no_merge(call, project):
     assert "patients.csv" not in git(project.root, "ls-files")
 
 
+@pytest.mark.usefixtures("finished")
+def test_a_branch_does_not_go_without_a_new_module(call, project):
+    project.write({"util.py": "", "score.py": "import util\n" + project.read("score.py")})
+    call("run", "--new-line", "--n-trials", "40")
+    assert "use util.py, which git does not track" in call("apply", "--branch", "won", status=1)
+    git(project.root, "add", "util.py")
+    call("apply", "--branch", "won")
+    assert changes(project, "HEAD", "won~") == {"score.py": "M", "util.py": "A"}
+
+
 def test_a_branch_of_a_project_in_a_folder(call, project):
     git(project.root.parent, "init")
     git(project.root, "add", ".")
