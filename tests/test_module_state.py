@@ -1,5 +1,6 @@
 """A trial in a process of its own sees what one in the caller's process would."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -40,15 +41,16 @@ def make():
     return rows[:10], overlap
 
 TRAIN, overlap = make()
-WORDS = random.sample("abc", 3)
+SCRATCH = f"scratch/{random.random()}"
+LOSS = lambda: 0
+WORDS = random.sample("abcdefghijklmnop", 16)
 INDEX = {word: place for place, word in enumerate(WORDS)}
 ITEMS, ORDER, CACHE = [1], {"a": 1, "b": 7}, {}
 
+def scratch(folder=SCRATCH): return folder
 def items(held=ITEMS): return sum(held)
-def load(path):
-    if path not in CACHE:
-        CACHE[path] = open(path).read()
-    return CACHE[path]
+def load(path, key=str):
+    return CACHE.setdefault(key(path), open(path).read())
 def by_default(run=RUN, hidden=HIDDEN): return run.size * hidden["size"]
 def query():
     global _database
@@ -85,14 +87,16 @@ def drive(head, body, options="trial_timeout=60", study="optimizer='random'"):
         ("helper.Config.size = 7", "return helper.Config().size"),
         ("helper.size = lambda: 7", "return helper.size()"),
         ("from helper import SETTINGS", "SETTINGS['size'] = 7; return helper.setting()"),
-        ("first = float(helper.SPLIT[0])", "return 7 * (helper.SPLIT[0] == first)"),
+        ("from helper import SPLIT; first = float(SPLIT[0])", "return 7 * (SPLIT[0] == first)"),
+        ("mine = helper.SCRATCH", "return 7 * (helper.SCRATCH == helper.scratch() != mine)"),
+        ("helper.LOSS = helper.LOSSES['size']", "helper.SIZE = 7; return helper.LOSS()"),
         ("", "return helper.optional()"),
         ("", "helper.RUN.size = 7; return helper.by_default()"),
         ("helper.HIDDEN['size'] = 7", "return helper.by_default()"),
         ("", "return 7 * (helper.RUN.weights is helper.OPTIMISER['weights'])"),
         ("", "helper.SIZE = 7; return helper.LOSSES['size']()"),
         ("", "return 7 + helper.overlap(helper.TRAIN)"),
-        ("", "return 7 * ([helper.INDEX[word] for word in helper.WORDS] == [0, 1, 2])"),
+        ("", "return 7 * ([helper.INDEX[word] for word in helper.WORDS] == [*range(16)])"),
         ("helper.ITEMS.append(6)", "return helper.items()"),
         ("helper.HIDDEN = {'size': 6}", "return helper.by_default() + helper.HIDDEN['size']"),
         ("helper.ORDER['a'] = helper.ORDER.pop('a')", "return [*helper.ORDER.values()][0]"),
@@ -122,15 +126,34 @@ def test_a_key_that_the_caller_copied_is_not_sent(monkeypatch):
     assert run.stdout == "1.0 1\n", run.stderr
 
 
-def test_a_cache_of_the_holdouts_file_is_not_sent():
+@pytest.mark.parametrize("key", ["str", "lambda path: (path,)", "lambda path: path[:-4]"])
+def test_a_cache_of_the_holdouts_file_is_not_sent(key):
     Path("val.csv").write_text("v")
     Path("test.csv").write_text("t")
     run = drive(
-        "def final(): return len(helper.load('test.csv'))\nfinal()",
+        f"def final(): return len(helper.load('test.csv', {key}))\nfinal()",
         "helper.load('val.csv'); return len(helper.CACHE)",
         "trial_timeout=60, holdout=final",
     )
     assert run.stdout == "1.0 1\n", run.stderr
+
+
+def test_a_setting_is_sent_beside_a_timestamp():
+    Path("settings.py").write_text(
+        "import time, pydantic\n"
+        "class Settings(pydantic.BaseModel):\n    size: int = 1\n    began: float\n"
+        "NOW = Settings(began=time.time())"
+    )
+    run = drive("import settings; settings.NOW.size = 7", "return settings.NOW.size")
+    assert run.stdout == "7.0 1\n", run.stderr
+
+
+def test_data_that_each_import_draws_is_named():
+    run = drive("", "return helper.SPLIT[0] + helper.RUN.began")
+    assert re.findall(r"(\S+) is different at each import", run.stderr) == [
+        "helper.RUN",
+        "helper.SPLIT",
+    ]
 
 
 def test_a_change_that_cannot_be_sent_is_named():

@@ -1,25 +1,26 @@
 """What a trial's process cannot get by importing: the caller's changes to modules and libraries.
 
-Another process imports the user's modules once, to show what an import gives. Only the parts that
-differ here are sent, and each is put into the imported object, which others may hold too.
+Another process imports the user's modules, to show what an import gives. Only the parts that the
+caller has changed are sent, and each is put into the imported object, which others may hold too.
 """
 
 import contextlib
 import importlib
 import mmap
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 from hybridsearch.keys import key_pattern
 from hybridsearch.objectives.introspection import Place, holder
-from hybridsearch.objectives.parts import Address, Parts, holds_data, is_generator, locate
+from hybridsearch.objectives.parts import Address, Parts, holds_objects, is_generator, locate
 from hybridsearch.objectives.reach import Reach
 lazy from hybridsearch.objectives.pickling import dumps
 
@@ -46,11 +47,17 @@ def pack(functions: object, reach: Reach, sent: Set[str], held_out: Set[Path]) -
         for package in sorted(packages & _SETTINGS.keys())
         for getter, setter in _SETTINGS[package]
     ]
-    places = list(_imported(reach, sent))
+    places = _imported(reach, sent)
     ours, theirs = Parts(places), _as_imported(places)
-    changes, alike = ours.compared_with(theirs)
+    again = theirs if theirs == ours.digests else _as_imported(places)
+    changes, alike, drawn = ours.compared_with(theirs, again)
+    for name in sorted({_name(address[:1]) for address in drawn}):
+        warnings.warn(
+            f"{name} is different at each import, so a trial's process has its own and not yours. "
+            "Seed it, or make it in the objective's own file.",
+            stacklevel=1,
+        )
     generators = {id(value) for _, value in reach.named if is_generator(value)}
-    names = {name for file in held_out for name in (file.name, file.stem)}
 
     def sendable(value: object) -> bool:
         with contextlib.suppress(Exception):  # Objects refuse in arbitrary ways.
@@ -58,33 +65,45 @@ def pack(functions: object, reach: Reach, sent: Set[str], held_out: Set[Path]) -
         return False
 
     for address, value in list(changes.values.items()):
-        place, *keys = address
-        keys_within = value if isinstance(value, dict) else ()
-        if any(
-            Path(key).name in names for key in (*keys, *keys_within) if isinstance(key, str | Path)
-        ):
-            del changes.values[address]
-        elif not sendable(value):
+        secret = _caches(held_out, address, value, new=address not in theirs)
+        if secret or not sendable(value):
             del changes.values[address]
             # What an import leaves empty is mostly a connection that is made on first use.
             if theirs.get(address) != Parts.NONE:
                 warnings.warn(
-                    f"{'.'.join(map(str, (place.module, place.name, *keys)))} cannot be sent to a "
-                    "trial's process, which uses what its own import gives.",
+                    f"{_name(address)} cannot be sent to a trial's process, which uses what its "
+                    "own import gives.",
                     stacklevel=1,
                 )
     return dumps(settings) + dumps((functions, changes), alike, generators)
 
 
-def _imported(reach: Reach, sent: Set[str]) -> Iterator[Place]:
-    modules = (reach.own | reach.imported) - sent
+def _name(address: Address) -> str:
+    place, *keys = address
+    return ".".join(map(str, filter(None, (place.module, place.owner, place.name, *keys))))
+
+
+def _caches(files: Set[Path], address: Address, value: object, *, new: bool) -> bool:
+    """Whether a part is kept under the name of one of these files, or holds what is."""
+    keys = [*address[1:], *(value if isinstance(value, dict) else ())]
+    words = {word for key in keys for word in re.findall(r"[\w.-]+", str(key))} if files else ()
+    return any(file.name in words or (new and address[-1] == file.stem) for file in files)
+
+
+def _imported(reach: Reach, sent: Set[str]) -> list[Place]:
+    """Definitions count only beside data, of which their defaults and closures may hold copies."""
+    modules, found, data = (reach.own | reach.imported) - sent, [], False
     for place, value in reach.places.items():
-        defined = isinstance(value, FunctionType | type) and value.__name__ == place.name
-        fixed = defined and value.__module__ != "__main__" and not holds_data(value)
-        if place.module in modules and not fixed:
-            with contextlib.suppress(AttributeError):  # A class need not be where its name says.
-                if vars(holder(place)).get(place.name) is value:
-                    yield place
+        with contextlib.suppress(AttributeError):  # A class need not be where its name says.
+            if place.module in modules and vars(holder(place)).get(place.name) is value:
+                found.append(place)
+                data |= not _as_defined(place, value)
+    return found if data else []
+
+
+def _as_defined(place: Place, value: object) -> bool:
+    named = isinstance(value, FunctionType | type) and value.__name__ == place.name
+    return named and value.__module__ != "__main__" and not holds_objects(value)
 
 
 def _as_imported(places: Sequence[Place]) -> dict[Address, str]:

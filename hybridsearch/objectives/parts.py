@@ -1,11 +1,20 @@
 """The data of modules, taken apart so that two processes can tell which parts they share."""
 
 from collections.abc import Callable, Iterable
+from datetime import date
+from pathlib import PurePath
 from types import FunctionType
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from hybridsearch.objectives.hashing import Hasher
-from hybridsearch.objectives.introspection import Place, attributes_of, closure_of, holder
+from hybridsearch.objectives.introspection import (
+    Place,
+    attributes_of,
+    closure_of,
+    holder,
+    instructions,
+)
 from hybridsearch.objectives.reach import is_own
 
 #: A place, then the keys or attributes that lead on from it.
@@ -14,6 +23,8 @@ type Address = tuple[Any, ...]
 #: Data with more entries is one part, as is what lies deeper, or beyond so many parts of a place.
 _MAX_ENTRIES, _MAX_DEPTH, _MAX_PARTS = 500, 8, 5000
 _VALUES = int | float | complex | str | bytes | None
+#: Such a value that each import makes anew is a time, an id or a scratch folder.
+_STAMPS = _VALUES | PurePath | date | UUID
 _GENERATORS = {"random.Random", "torch.Generator", "numpy.Generator", "numpy.RandomState"}
 
 
@@ -48,7 +59,7 @@ class _Held:
             function.__closure__[function.__code__.co_freevars.index(key)].cell_contents = value
 
 
-def holds_data(definition: object) -> bool:
+def holds_objects(definition: object) -> bool:
     return not all(isinstance(part, _VALUES) for part in (_entries(definition) or {}).values())
 
 
@@ -69,7 +80,8 @@ def locate(address: Address) -> Any:
 class _Steady(Hasher):
     def _feed_parts(self, value: Any, put: Callable[[Any], None]) -> None:
         if isinstance(value, FunctionType):
-            put(b"%a" % (value.__module__,))
+            nameless = value.__name__ == "<lambda>"
+            self._feed([value.__module__, nameless and instructions(value.__code__)], put)
         if not is_generator(value):  # Each process draws for itself.
             super()._feed_parts(value, put)
 
@@ -82,6 +94,7 @@ def _entries(value: Any) -> dict[Any, Any] | None:
         own = getattr(value, "__dict__", None)
         # To reduce an array or a table would copy it.
         state = attributes_of(value) if own and not hasattr(type(value), "shape") else None
+        state = state and state.get("__dict__", state)  # Pydantic's has it within.
         plain = own and state and all(own.get(name, ...) is part for name, part in state.items())
         value = state if plain else None
     small = value is not None and len(value) <= _MAX_ENTRIES
@@ -141,30 +154,53 @@ class Parts:
             for key, part in entries.items():
                 self._add((*address, key), part)
 
-    def compared_with(self, theirs: dict[Address, str]) -> tuple[Changes, dict[int, Address]]:
-        """What makes their parts ours, and by id the objects that they have too."""
+    def compared_with(
+        self, theirs: dict[Address, str], again: dict[Address, str]
+    ) -> tuple[Changes, dict[int, Address], set[Address]]:
+        """What makes an import's parts ours, by id the objects that it has too, and drawn data.
+
+        What two imports disagree on is left to each. Copies of it may lie anywhere, in a cache or
+        an open file, and would no longer fit.
+        """
+        unsteady = self._unsteady(theirs, again)
         changed: dict[Address, object] = {}
         alike: dict[Address, object] = {}
         for address, value in self._values.items():
-            if len(address) == 1 or address[:-1] in alike:
+            first = self._first.get(id(value), address)
+            if (len(address) == 1 or address[:-1] in alike) and not {address, first} & unsteady:
                 # An object's second name follows its first.
                 same = self.digests[address] == theirs.get(address)
-                first = self._first.get(id(value), address)
-                (alike if same and (first == address or first in alike) else changed)[address] = (
-                    value
-                )
-        # In a table that each import draws anew, some numbers agree only by chance.
-        redrawn = {address[:-1] for address in changed if len(address) > 1}
-        changed |= {a: v for a, v in alike.items() if a[:-1] in redrawn and type(v) in (int, float)}
+                kept = same and (first == address or first in alike)
+                (alike if kept else changed)[address] = value
+        shaken = {address[:-1] for address in unsteady}
         keys = {
             address: own
             for address, own in self._opened.items()
-            if isinstance(alike.get(address), dict)
+            if isinstance(alike.get(address), dict) and address not in shaken
         }
-        gone = [a for a in theirs if a[:-1] in alike and a not in self._values]
+        gone = [a for a in theirs if a[:-1] in alike and a not in self._values and a in again]
+        drawn = {a for a in unsteady if not isinstance(self._values.get(a), _STAMPS)}
+        # Under the objective's own name for it, drawn data stays the caller's.
+        holders = {address[:end] for address in drawn for end in range(1, len(address))}
         shared = {
             key: address
             for key, address in self._first.items()
-            if address in alike and not isinstance(alike[address], FunctionType | type)
+            if address in alike and address not in holders and not _has_name(alike[address])
         }
-        return Changes(changed, gone, keys), shared
+        return Changes(changed, gone, keys), shared, drawn
+
+    def _unsteady(self, theirs: dict[Address, str], again: dict[Address, str]) -> set[Address]:
+        found = {a for a in theirs.keys() | again.keys() if theirs.get(a) != again.get(a)}
+        # In a table of positions that is drawn anew, some agree by chance.
+        for address, keys in self._opened.items():
+            parts = [(*address, key) for key in keys]
+            if len(found.intersection(parts)) > 1 and all(
+                type(self._values[part]) is int for part in parts
+            ):
+                found.add(address)
+        return found
+
+
+def _has_name(value: object) -> bool:
+    """Whether another process finds it without an address."""
+    return isinstance(value, FunctionType | type) and value.__name__ != "<lambda>"

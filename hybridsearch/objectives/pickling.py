@@ -6,13 +6,14 @@ import operator
 import sys
 from annotationlib import ForwardRef
 from collections.abc import Callable, Container, Mapping
-from types import FunctionType, LazyImportType
+from types import CodeType, FunctionType, LazyImportType, ModuleType
 from typing import Any, TypeAliasType
 
 import cloudpickle
 
 from hybridsearch.objectives.introspection import aliased
 from hybridsearch.objectives.parts import Address, is_generator
+from hybridsearch.objectives.reach import is_own
 
 _CACHED = type(functools.cache(print))
 
@@ -34,6 +35,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return operator.getitem, ((thing.resolve(),), 0)
             except ImportError:
                 return _failing_import, (repr(thing).split("'")[1],)
+        if _is_imported_lambda(thing):  # By value, it would get a copy of its module's globals.
+            return _lambda, (thing.__code__, sys.modules[thing.__module__], thing.__defaults__)
         if isinstance(thing, ForwardRef):  # It holds all the globals of its module.
             return ForwardRef, (thing.__forward_arg__,)
         # These go by their names, under which no other process finds a script's.
@@ -49,6 +52,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(thing)
         except NameError, ImportError:  # An annotation names what only a type checker imports.
             return super().reducer_override(_without_annotations(thing))
+
+
+def _is_imported_lambda(thing: Any) -> bool:
+    if not isinstance(thing, FunctionType) or thing.__name__ != "<lambda>":
+        return False
+    sent = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+    at_home = thing.__globals__ is getattr(sys.modules.get(thing.__module__), "__dict__", None)
+    plain = not (thing.__closure__ or thing.__kwdefaults__ or vars(thing))
+    return at_home and plain and is_own(thing.__module__) and thing.__module__ not in sent
+
+
+def _lambda(code: CodeType, module: ModuleType, defaults: tuple[Any, ...] | None) -> FunctionType:
+    return FunctionType(code, vars(module), None, defaults)
 
 
 def _reseeded(kind: type, device: Any) -> Any:
