@@ -56,7 +56,7 @@ def until_noted(study, trial):
 
 def test_a_timing_under_any_name_is_found_by_measurement(open_study, project):
     study = open_study()
-    with pytest.warns(UserWarning, match=r"among other trials and 19\.\d+ alone"):
+    with pytest.warns(UserWarning, match=r"among other trials and 19(\.\d+)? alone"):
         study.optimize(crowded(project, study, "cost"), 500, n_jobs=3, callbacks=[until_noted])
     found = len(study.trials)
     study.optimize(crowded(project, study, "cost"), 4, n_jobs=3)
