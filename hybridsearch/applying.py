@@ -7,6 +7,7 @@ from pathlib import Path
 from hybridsearch.errors import InvalidInput
 from hybridsearch.hand_edits import as_written
 from hybridsearch.merging import merge
+from hybridsearch.objectives.project import link_target
 from hybridsearch.objectives.project_terms import path_digest
 from hybridsearch.records import Line
 from hybridsearch.repo import Files, Repo
@@ -81,11 +82,6 @@ def changed_since(line: Line, root: Path) -> list[str]:
         return (file.is_file() or file.is_dir()) and path_digest(file) == term
 
     return [path for path, term in sorted(protected(line).items()) if not same(root / path, term)]
-
-
-def link_target(link: Path) -> str:
-    """As a snapshot records it."""
-    return os.path.relpath(os.path.realpath(link), os.path.realpath(link.parent))
 
 
 def _read(file: Path) -> str | None:

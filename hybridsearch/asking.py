@@ -9,7 +9,7 @@ from hybridsearch import events as ev
 from hybridsearch import policy, trial_events
 from hybridsearch.errors import InvalidInput
 from hybridsearch.journal import Journal
-from hybridsearch.limits import parse_limits
+from hybridsearch.limits import limits_in
 from hybridsearch.objectives.function_worker import outcome
 from hybridsearch.opening import open_for_asking
 from hybridsearch.records import TrialRecord
@@ -49,7 +49,7 @@ def tell(journal: Journal, trial: Trial, values: object, told_state: object) -> 
         result = outcome(trial, as_number(values, "`tell` needs a value: the objective"))
     else:
         raise InvalidInput(f"`state` must be COMPLETE, FAIL or PRUNED, not {told_state!r}.")
-    limits = parse_limits(list(filter(None, state.line.contract.get("limits", "").split(", "))))
+    limits = limits_in(state.line.contract)
     journal.record(trial_events.ending(state, record, result, time.time() - record.started, limits))
     trial.value = record.value
     point = state.line.points.get(trial.number)

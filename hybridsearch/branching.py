@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from hybridsearch.advisor.briefing import one_line
-from hybridsearch.applying import link_target, protected
+from hybridsearch.applying import protected
 from hybridsearch.errors import InvalidInput
-from hybridsearch.objectives.project import is_secret
+from hybridsearch.objectives.project import is_secret, link_target
 from hybridsearch.objectives.script_files import CODE
 from hybridsearch.records import Line
 from hybridsearch.repo import FILE, LINK, Files, Repo, git_python

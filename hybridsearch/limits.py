@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hybridsearch.errors import InvalidInput
 
@@ -43,3 +44,12 @@ def parse_limits(limits: Limits | None) -> list[Limit]:
             raise InvalidInput(f'The limit {text!r} should look like "peak_vram_mb <= 76000".')
         parsed.append(Limit(match[1], match[2], float(match[3])))
     return parsed
+
+
+def limits_in(contract: Mapping[str, str]) -> tuple[Limit, ...]:
+    return _recorded(contract.get("limits", ""))
+
+
+@lru_cache(maxsize=1)
+def _recorded(term: str) -> tuple[Limit, ...]:
+    return tuple(parse_limits(term.split(", ") if term else None))

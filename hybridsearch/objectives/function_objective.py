@@ -24,6 +24,7 @@ from hybridsearch.objectives.reach import Reach, is_own
 from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Params, Space
 from hybridsearch.trial import Trial
+lazy from hybridsearch.objectives.pickling import sent_by_value
 
 
 class FunctionObjective:
@@ -90,7 +91,7 @@ class FunctionObjective:
             *functions.editable.values(),
         ]
         names = {getattr(getattr(part, "func", part), "__module__", None) for part in parts if part}
-        names -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+        names -= sent_by_value()
         modules = [sys.modules[name] for name in names if name in sys.modules and is_own(name)]
         self._shared = frozenset(
             function.__module__
@@ -115,9 +116,8 @@ class FunctionObjective:
             roles = [replace(functions, holdout=None)]
             if functions.holdout:
                 roles.append(replace(functions, objective=functions.holdout, gate=None))
-            sent = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
             return tuple(
-                pack(role, reach, sent, self._test_files - reach.files)
+                pack(role, reach, self._test_files - reach.files)
                 for reach, role in zip(reaches, roles, strict=True)
             )
         except Exception as error:

@@ -11,7 +11,7 @@ from typing import Any, TypeAliasType
 
 from hybridsearch.objectives.introspection import aliased
 
-_ATOMS = (type(None), bool, int, float, complex, str, bytes)
+ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _MAX_DEPTH = 40
 
 
@@ -31,7 +31,7 @@ class Hasher:
         return hasher.hexdigest()[:20]
 
     def _feed(self, value: Any, put: Callable[[Any], None]) -> None:
-        if type(value) in _ATOMS:
+        if type(value) in ATOMS:
             put(b"%a," % (value,))
         elif id(value) not in self._open and len(self._open) < _MAX_DEPTH:
             self._open.add(id(value))
@@ -53,7 +53,7 @@ class Hasher:
         elif isinstance(value, TypeAliasType):
             self._feed(aliased(value), put)
         elif isinstance(value, list | tuple):
-            if set(map(type, value)).issubset(_ATOMS):
+            if set(map(type, value)).issubset(ATOMS):
                 put(b"%a" % (list(value),))
             else:
                 for item in value:

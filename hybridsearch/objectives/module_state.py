@@ -22,7 +22,7 @@ from hybridsearch.keys import key_pattern
 from hybridsearch.objectives.introspection import Place, holder
 from hybridsearch.objectives.parts import Address, Parts, holds_objects, is_generator, locate
 from hybridsearch.objectives.reach import Reach
-lazy from hybridsearch.objectives.pickling import dumps
+lazy from hybridsearch.objectives.pickling import dumps, sent_by_value
 
 #: The settings that change what a library computes: its getter, and its setter.
 _SETTINGS = {
@@ -36,20 +36,18 @@ _SETTINGS = {
 _SURVEY = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.survey(sys.argv[1])"
 
 
-def pack(functions: object, reach: Reach, sent: Set[str], held_out: Set[Path]) -> bytes:
-    """Two pickles. `sent` are the modules that travel by value, with their data.
-
-    Model-written code may load them, so they gain no API key, and no cache of a `held_out` file.
-    """
+def pack(functions: object, reach: Reach, held_out: Set[Path]) -> bytes:
+    """Two pickles. For an edit's sake they gain no API key, nor a `held_out` file's cache."""
     packages = {name.partition(".")[0] for name in reach.libraries}
     settings = [
         (package, setter, getattr(sys.modules[package], getter)())
         for package in sorted(packages & _SETTINGS.keys())
         for getter, setter in _SETTINGS[package]
     ]
-    places = _imported(reach, sent)
-    ours, theirs = Parts(places), _as_imported(places)
-    again = theirs if theirs == ours.digests else _as_imported(places)
+    places = _imported(reach)
+    ours = Parts(places)
+    theirs = _as_imported(places, ours)
+    again = theirs if theirs == ours.digests else _as_imported(places, ours)
     changes, alike, drawn = ours.compared_with(theirs, again)
     for name in sorted({_name(address[:1]) for address in drawn}):
         warnings.warn(
@@ -58,10 +56,11 @@ def pack(functions: object, reach: Reach, sent: Set[str], held_out: Set[Path]) -
             stacklevel=1,
         )
     generators = {id(value) for _, value in reach.named if is_generator(value)}
+    api_keys = key_pattern()
 
     def sendable(value: object) -> bool:
         with contextlib.suppress(Exception):  # Objects refuse in arbitrary ways.
-            return not key_pattern().search(dumps(value, alike))
+            return not api_keys.search(dumps(value, alike))
         return False
 
     for address, value in list(changes.values.items()):
@@ -90,9 +89,9 @@ def _caches(files: Set[Path], address: Address, value: object, *, new: bool) -> 
     return any(file.name in words or (new and address[-1] == file.stem) for file in files)
 
 
-def _imported(reach: Reach, sent: Set[str]) -> list[Place]:
+def _imported(reach: Reach) -> list[Place]:
     """Definitions count only beside data, of which their defaults and closures may hold copies."""
-    modules, found, data = (reach.own | reach.imported) - sent, [], False
+    modules, found, data = (reach.own | reach.imported) - sent_by_value(), [], False
     for place, value in reach.places.items():
         with contextlib.suppress(AttributeError):  # A class need not be where its name says.
             if place.module in modules and vars(holder(place)).get(place.name) is value:
@@ -106,7 +105,7 @@ def _as_defined(place: Place, value: object) -> bool:
     return named and value.__module__ != "__main__" and not holds_objects(value)
 
 
-def _as_imported(places: Sequence[Place]) -> dict[Address, str]:
+def _as_imported(places: Sequence[Place], ours: Parts) -> dict[Address, str]:
     if not places:
         return {}
     with tempfile.TemporaryDirectory() as folder:
@@ -116,7 +115,7 @@ def _as_imported(places: Sequence[Place]) -> dict[Address, str]:
         command = [sys.executable, "-c", _SURVEY, str(file), *sys.path]
         run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         # The trial's import will fail too, and say why.
-        return Parts(places).digests if run.returncode else pickle.loads(file.read_bytes())
+        return ours.digests if run.returncode else pickle.loads(file.read_bytes())
 
 
 def survey(path: str) -> None:

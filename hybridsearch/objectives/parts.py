@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from hybridsearch.objectives.hashing import Hasher
+from hybridsearch.objectives.hashing import ATOMS, Hasher
 from hybridsearch.objectives.introspection import (
     Place,
     attributes_of,
@@ -22,9 +22,8 @@ type Address = tuple[Any, ...]
 
 #: Data with more entries is one part, as is what lies deeper, or beyond so many parts of a place.
 _MAX_ENTRIES, _MAX_DEPTH, _MAX_PARTS = 500, 8, 5000
-_VALUES = int | float | complex | str | bytes | None
 #: Such a value that each import makes anew is a time, an id or a scratch folder.
-_STAMPS = _VALUES | PurePath | date | UUID
+_STAMPS = (*ATOMS, PurePath, date, UUID)
 _GENERATORS = {"random.Random", "torch.Generator", "numpy.Generator", "numpy.RandomState"}
 
 
@@ -60,7 +59,7 @@ class _Held:
 
 
 def holds_objects(definition: object) -> bool:
-    return not all(isinstance(part, _VALUES) for part in (_entries(definition) or {}).values())
+    return not all(isinstance(part, ATOMS) for part in (_entries(definition) or {}).values())
 
 
 def members(thing: Any) -> Any:
@@ -139,9 +138,7 @@ class Parts:
 
     def _add(self, address: Address, value: object) -> None:
         self._values[address] = value
-        first = (
-            address if isinstance(value, _VALUES) else self._first.setdefault(id(value), address)
-        )
+        first = address if isinstance(value, ATOMS) else self._first.setdefault(id(value), address)
         room = len(address) <= _MAX_DEPTH and len(self.digests) < self._limit
         if first != address:
             self.digests[address] = f"as {first}"

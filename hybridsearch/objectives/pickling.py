@@ -54,13 +54,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(_without_annotations(thing))
 
 
+def sent_by_value() -> set[str]:
+    """The modules whose functions travel with their data."""
+    return {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+
+
 def _is_imported_lambda(thing: Any) -> bool:
     if not isinstance(thing, FunctionType) or thing.__name__ != "<lambda>":
         return False
-    sent = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
     at_home = thing.__globals__ is getattr(sys.modules.get(thing.__module__), "__dict__", None)
     plain = not (thing.__closure__ or thing.__kwdefaults__ or vars(thing))
-    return at_home and plain and is_own(thing.__module__) and thing.__module__ not in sent
+    return (
+        at_home and plain and is_own(thing.__module__) and thing.__module__ not in sent_by_value()
+    )
 
 
 def _lambda(code: CodeType, module: ModuleType, defaults: tuple[Any, ...] | None) -> FunctionType:

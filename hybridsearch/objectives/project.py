@@ -29,6 +29,11 @@ _SECRET = re.compile(
 )
 
 
+def link_target(link: Path) -> str:
+    """As a snapshot records it."""
+    return os.path.relpath(os.path.realpath(link), os.path.realpath(link.parent))
+
+
 def is_secret(path: str) -> bool:
     return any(_SECRET.fullmatch(part) for part in path.split("/"))
 
@@ -122,7 +127,7 @@ class Project:
         link = self.root / path
         target = Path(os.path.realpath(link))
         if target.is_relative_to(self.root):
-            self.symlinks[path] = os.path.relpath(target, link.parent)
+            self.symlinks[path] = link_target(link)
         elif target.exists():
             self.data.append(path)
 

@@ -171,7 +171,7 @@ class Reach(Hasher):
         return {}
 
     def _place(self, place: Place, value: object) -> None:
-        if "<locals>" not in place.owner and not isinstance(value, ModuleType | LazyImportType):
+        if not isinstance(value, ModuleType | LazyImportType):
             self.places[place] = value
 
     def _add(self, term: str, value: str) -> None:
@@ -237,6 +237,6 @@ class Reach(Hasher):
                 self._place(Place(value.__module__, name, value.__qualname__), member)
             elif name in _FIELDS or not (name.endswith("_") or name.startswith("_abc")):
                 self._data(f"{value.__qualname__}.{name}", member)
-                plain = vars(value).get(name) is member and not hasattr(member, "__get__")
-                if plain and name not in _FIELDS and not isinstance(value, EnumType):
+                plain = name not in _FIELDS and not hasattr(member, "__get__")
+                if plain and not isinstance(value, EnumType):
                     self._place(Place(value.__module__, name, value.__qualname__), member)

@@ -100,7 +100,7 @@ def _mentioned(files: ScriptFiles) -> Iterator[str]:
     sources = _sources(files)
     texts = [script.holdout]
     named = files.named_in(script.holdout)
-    searched = trail(files, sources, f"{script.command}\n{script.gate}")
+    searched = list(trail(files, sources, f"{script.command}\n{script.gate}"))
     shared = {*files.texts, *(path for path, _ in searched if not RECIPES.fullmatch(path))}
     for path, text in trail(files, sources, script.holdout):
         # The search may need its own data unopened, or only at some seeds or parameters.
@@ -126,15 +126,14 @@ def _mentioned(files: ScriptFiles) -> Iterator[str]:
             found += [path for path in present if matches(path, [word.removeprefix("./")])]
         elif word.rstrip("/") in folders:
             found.append(word.rstrip("/"))
-    spared = {*sources, *_folders(sources), *_built_from(files, sources)}
+    spared = {*sources, *_folders(sources), *_built_from(searched)}
     data = (path for path in found if path not in spared)
     return _search_can_spare(files, data)
 
 
-def _built_from(files: ScriptFiles, sources: list[str]) -> Iterator[str]:
+def _built_from(searched: list[tuple[str, str]]) -> Iterator[str]:
     """What the search's make rules name. While a target is up to date, no run opens these."""
-    script = files.script
-    for path, rule in trail(files, sources, f"{script.command}\n{script.gate}"):
+    for path, rule in searched:
         # A variable may be set in both branches of a condition.
         if RECIPES.fullmatch(path) and (TARGETS.match(rule) or not _HELD_OUT.search(rule)):
             for word in words(_VARIABLE.sub("", rule)):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import lru_cache
 
 from hybridsearch.evidence import Noise, quantile, spread
-from hybridsearch.limits import Limit, parse_limits
+from hybridsearch.limits import Limit, limits_in
 from hybridsearch.policy.verdicts import MAX_REPEATS
 from hybridsearch.records import Line, Point, TrialRecord, average
 
@@ -14,15 +14,6 @@ from hybridsearch.records import Line, Point, TrialRecord, average
 WITHIN = 0.995
 #: The degrees of freedom that are pooled, from the points nearest to a limit.
 POOLED = 12
-
-
-@lru_cache(maxsize=1)
-def _parsed(term: str) -> list[Limit]:
-    return parse_limits(term.split(", ") if term else None)
-
-
-def _limits(line: Line) -> list[Limit]:
-    return _parsed(line.contract.get("limits", ""))
 
 
 @lru_cache(maxsize=1)
@@ -42,7 +33,7 @@ def repeats(point: Point) -> list[TrialRecord]:
 
 def breaches(point: Point) -> list[TrialRecord]:
     """The repeats that broke a limit. Any other failure may be the machine's."""
-    limits = _limits(point.node.line)
+    limits = limits_in(point.node.line.contract)
     return [
         trial
         for trial in (repeats(point) if limits and point.failures else ())
@@ -82,13 +73,15 @@ def near(point: Point) -> Limit | None:
     """A limit that the point's runs may have kept to by luck."""
     if len(point.fresh) + point.failures >= MAX_REPEATS:
         return None
-    return next((limit for limit in _limits(point.node.line) if not _clear(point, limit)), None)
+    return next(
+        (limit for limit in limits_in(point.node.line.contract) if not _clear(point, limit)), None
+    )
 
 
 def tight(point: Point) -> bool:
     """Whether it is within one deviation of a limit, and so would soon break it."""
     line = point.node.line
-    for limit in _limits(line):
+    for limit in limits_in(line.contract):
         pooled, values = _noise(line, line.finished, limit)[0], _values(point.runs, limit)
         if values and pooled.dof > 1 and _room(values, limit) < pooled.sd:
             return True
@@ -96,7 +89,7 @@ def tight(point: Point) -> bool:
 
 
 def noisy(line: Line) -> bool:
-    return any(_noise(line, line.finished, limit)[0].sd for limit in _limits(line))
+    return any(_noise(line, line.finished, limit)[0].sd for limit in limits_in(line.contract))
 
 
 def _values(runs: list[TrialRecord], limit: Limit) -> list[float]:

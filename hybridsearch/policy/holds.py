@@ -2,6 +2,7 @@
 
 import re
 
+from hybridsearch.limits import limits_in
 from hybridsearch.records import Node, Point, TrialRecord
 
 _EXIT = re.compile(
@@ -65,7 +66,7 @@ def in_diff(node: Node) -> str | None:
         )
 
     shown = [line for line in new if not re.match(r"(raise|throw|assert)\b", line)]
-    limited = re.findall(r"(\S+) [<>]", node.line.contract.get("limits", ""))
+    limited = [limit.metric for limit in limits_in(node.line.contract)]
     for name in [node.line.metric, *limited] if node.line.root else ():
         # As a later argument of `print`, the name does not begin a line.
         start = rf"""(?:(?<!, )(?<!, f)["']|\\n){re.escape(name)}:"""
