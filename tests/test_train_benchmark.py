@@ -12,6 +12,7 @@ import sys
 import textwrap
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -365,6 +366,12 @@ def test_bad_text_is_refused_and_leaves_nothing(tmp_path, name, content, complai
     with pytest.raises(ValueError, match=complaint):
         prepare.corpus_for(str(text), TINY, tmp_path / "cache")
     assert not list(tmp_path.glob("cache/packed/*"))
+
+
+def test_commands_that_start_together_share_one_preparation(tmp_path, corpus, capsys):
+    with ThreadPoolExecutor(3) as pool:
+        made = set(pool.map(lambda _: prepare.corpus_for(corpus.source, TINY, tmp_path), range(3)))
+    assert len(made) == 1 and capsys.readouterr().out.count("Preparing") == 1
 
 
 def test_climbmix_from_a_loopback_server_resumes_and_validates_on_its_last_shard(tmp_path):

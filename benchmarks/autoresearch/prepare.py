@@ -1,5 +1,6 @@
 """Trains the tokenizer and packs the rows, once, so that a run only maps a file."""
 
+import fcntl
 import hashlib
 import tempfile
 from bisect import bisect_left, bisect_right, insort
@@ -33,7 +34,14 @@ Tokens = NDArray[np.int16]
 
 
 def corpus_for(text: str, preset: Preset, cache: Path, shards: int = sources.SHARDS) -> Corpus:
-    """`text` is one of `NAMED`, or a folder."""
+    """`text` is one of `NAMED`, or a folder. Of commands that start together, one prepares it."""
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _prepared(text, preset, cache, shards)
+
+
+def _prepared(text: str, preset: Preset, cache: Path, shards: int) -> Corpus:
     source = (cache / "text" / text if text in NAMED else Path(text)).resolve()
     if text == "climbmix":
         sources.climbmix(source, shards)
