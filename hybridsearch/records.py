@@ -121,6 +121,8 @@ class Point:
     losses: list[float]
     fresh: list[float]
     first_loss: float
+    #: Its runs after the first, drift checks aside. Unlike `runs`, these include those that failed.
+    repeats: list[TrialRecord] = field(default_factory=list)
     failures: int = 0
     #: The best point when this one's confirmation began.
     rival: Point | None = None
@@ -320,6 +322,8 @@ class Line:
     nodes: list[Node] = field(default_factory=list)
     open: list[Node] = field(default_factory=list)
     points: dict[int, Point] = field(default_factory=dict)
+    #: The points that have `repeats`, and those that have been measured more than once.
+    rerun: list[Point] = field(default_factory=list)
     repeated: list[Point] = field(default_factory=list)
     repeats: int = 0
     #: (time, point) for the baseline and for each later best.

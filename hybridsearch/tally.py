@@ -72,6 +72,11 @@ def finish(node: Node, trial: TrialRecord, space: Space) -> None:
         line.checks.append(trial)
         return
     node.trials.append(trial)
+    if trial.repeats is not None:
+        point = line.points[trial.repeats]
+        if not point.repeats:
+            line.rerun.append(point)
+        point.repeats.append(trial)
     node.settings.add(str(tuple(trial.params.values())))
     if space:
         node.space = node.space | {n: covering(node.space.get(n, r), r) for n, r in space.items()}

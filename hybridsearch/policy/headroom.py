@@ -1,7 +1,6 @@
 """Whether a point keeps to the `limits` on every run, where what they bound is noisy."""
 
 import math
-from collections import defaultdict
 from functools import lru_cache
 
 from hybridsearch.evidence import Noise, quantile, spread
@@ -16,27 +15,12 @@ WITHIN = 0.995
 POOLED = 12
 
 
-@lru_cache(maxsize=1)
-def _repeats(line: Line, _finished: int) -> dict[int, list[TrialRecord]]:
-    """Each point's runs after its first. Unlike `Point.runs`, these include those that failed."""
-    found = defaultdict(list)
-    for trial in (trial for node in line.nodes for trial in node.trials):
-        if trial.repeats is not None:
-            found[trial.repeats].append(trial)
-    return dict(found)
-
-
-def repeats(point: Point) -> list[TrialRecord]:
-    line = point.node.line
-    return _repeats(line, line.finished).get(point.number, [])
-
-
 def breaches(point: Point) -> list[TrialRecord]:
     """The repeats that broke a limit. Any other failure may be the machine's."""
     limits = limits_in(point.node.line.contract)
     return [
         trial
-        for trial in (repeats(point) if limits and point.failures else ())
+        for trial in (point.repeats if limits and point.failures else ())
         if any(limit.metric in trial.metrics and limit.breach(trial.metrics) for limit in limits)
     ]
 
@@ -101,7 +85,7 @@ def _room(values: list[float], limit: Limit) -> float:
 
 
 def _clear(point: Point, limit: Limit) -> bool:
-    line, fresh = point.node.line, _values(repeats(point), limit)
+    line, fresh = point.node.line, _values(point.repeats, limit)
     pooled, level = _noise(line, line.finished, limit)
     if not (pooled.sd and (values := fresh or _values(point.runs, limit))):
         return True
@@ -115,12 +99,12 @@ def _clear(point: Point, limit: Limit) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _noise(line: Line, finished: int, limit: Limit) -> tuple[Noise, float]:
+def _noise(line: Line, _finished: int, limit: Limit) -> tuple[Noise, float]:
     """The noise of a limited metric, and the mean of the runs that show it."""
     groups, since = [], line.shifts[-1][0] if line.shifts else 0
-    for number, later in _repeats(line, finished).items():
-        first = [run for run in line.points[number].runs[:1] if run.repeats is None]
-        runs = [run for run in first + later if run.number >= since]  # A drift is no noise.
+    for point in line.rerun:
+        first = [run for run in point.runs[:1] if run.repeats is None]
+        runs = [run for run in first + point.repeats if run.number >= since]  # A drift is no noise.
         if len(values := _values(runs, limit)) > 1:
             groups.append(values)
     pooled, shown = Noise(0.0, 0), []

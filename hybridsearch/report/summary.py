@@ -22,8 +22,8 @@ def estimate(point: Point) -> str:
 def unreliability(line: Line) -> str | None:
     """Why a further run of the best may fail."""
     best = line.best
-    if failed := [run for run in headroom.repeats(best) if run.value is None]:
-        runs = f"{len(failed)} of its {len(headroom.repeats(best)) + 1} runs"
+    if failed := [run for run in best.repeats if run.value is None]:
+        runs = f"{len(failed)} of its {len(best.repeats) + 1} runs"
         return f"the best failed in {runs}, last: {one_line(failed[-1].cause, 200)}"
     if limit := headroom.unproven(line):
         return f"the best may keep to {limit} only by luck; a further run tests it"
