@@ -10,7 +10,8 @@ import pytest
 from tests.kit import edit
 
 HELPER = """
-import os, random, sqlite3, threading
+import functools, os, random, sqlite3, threading
+import cmath as backend
 import numpy as np
 
 SIZE = 1
@@ -62,11 +63,29 @@ def optional(value=UNSET):
     with LOCK:
         return 7 if value is UNSET else 0
 def score(): return MODELS["part"]()
+def through_backend(): return 7 * (backend.__name__ == "math")
+
+class Table(dict): pass
+TABLE = Table()
+TABLE.size = 1
+
+class Settings:
+    def __init__(self): self.size = 1
+
+@functools.cache
+def settings(): return Settings()
 """
 
 
-def drive(head, body, options="trial_timeout=60", study="optimizer='random'"):
-    Path("helper.py").write_text(HELPER)
+def write(**modules):
+    for name, source in modules.items():
+        file = Path(name.replace("__", "/") + ".py")
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(source)
+
+
+def drive(head, body, options="trial_timeout=60", study="optimizer='random'", arguments=()):
+    write(helper=HELPER)
     Path("driver.py").write_text(
         f"import hybridsearch as hs, helper\n{head}\n"
         f"def objective(t):\n    {body}\n"
@@ -74,7 +93,8 @@ def drive(head, body, options="trial_timeout=60", study="optimizer='random'"):
         f"study.optimize(objective, 4, progress=False, {options})\n"
         "print(study.best_value, len({t.value for t in study.trials}))"
     )
-    return subprocess.run([sys.executable, "-B", "driver.py"], capture_output=True, text=True)
+    command = [sys.executable, "-B", "driver.py", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +129,14 @@ def drive(head, body, options="trial_timeout=60", study="optimizer='random'"):
             "return 7 * (not helper.KEY)",
         ),
         ("", "return helper.GUARDED['size'] + 6"),
+        ("helper.SIZE = 7\ndef read(settings): return settings.SIZE", "return read(helper)"),
+        ("helper.SIZE = 7; held = {'settings': helper}", "return held['settings'].SIZE"),
+        ("helper.SIZE = 7", "return getattr(helper, 'SIZE', 0)"),
+        ("helper.SIZE = 7", "return vars(helper)['size'.upper()]"),
+        ("helper.settings().size = 7", "return helper.settings().size"),
+        ("mine = helper.settings()", "mine.size = 7; return helper.settings().size"),
+        ("helper.TABLE.size = 7", "return helper.TABLE.size"),
+        ("import math; helper.backend = math", "return helper.through_backend()"),
         (
             "import sklearn; sklearn.set_config(working_memory=7)",
             "return sklearn.get_config()['working_memory']",
@@ -183,3 +211,124 @@ def test_an_edit_runs_through_another_modules_registry(server):
         f"llm=hs.Model({model.name!r}, base_url={model.base_url!r})",
     )
     assert run.stdout == "2.0 2\n", run.stderr
+
+
+@pytest.mark.parametrize(
+    ("modules", "head", "body"),
+    [
+        ({"src__config": "N = 1"}, "import src.config; src.config.N = 7", "return src.config.N"),
+        (
+            {"late": "import helper\ndef train(size=helper.SIZE): return size"},
+            "helper.SIZE = 7; from late import train",
+            "return train()",
+        ),
+        (
+            {
+                "small": "def build(): return 1",
+                "large": "def build(): return 7",
+                "trainer": "from small import build\ndef train(): return build()",
+            },
+            "import large, trainer; trainer.build = large.build",
+            "return trainer.train()",
+        ),
+        (
+            {"net": "import torch\nLAYER = torch.nn.Linear(1, 1); LAYER.weight.data.fill_(1)"},
+            "import net; net.LAYER.requires_grad_(False)",
+            "return 7 - net.LAYER.weight.requires_grad",
+        ),
+        (
+            {"data": "import pandas\nROWS = pandas.DataFrame({'a': [1, 2]})"},
+            "import data; data.ROWS['a'] = data.ROWS['a'].astype('category')",
+            "return 7 * (data.ROWS['a'].dtype == 'category')",
+        ),
+        (
+            {"c": "import pydantic\nclass C(pydantic.BaseModel): _n: int = 1\nIT = C()"},
+            "import c; c.IT._n = 7",
+            "return c.IT._n",
+        ),
+        (
+            {"server": "import subprocess\nsubprocess.Popen(['sleep', '9999']); N = 7"},
+            "import subprocess; from unittest import mock\n"
+            "with mock.patch('subprocess.Popen'): import server",
+            "return server.N",
+        ),
+    ],
+)
+def test_a_trial_sees_a_project_of_several_modules_as_it_is(modules, head, body):
+    write(**modules)
+    run = drive(head, body)
+    assert run.stdout == "7.0 1\n", run.stderr
+
+
+def test_a_module_reads_the_callers_arguments():
+    write(
+        options="import argparse\nparser = argparse.ArgumentParser()\n"
+        "parser.add_argument('size', type=int)\nSIZE = parser.parse_args().size"
+    )
+    run = drive("import options", "return options.SIZE", arguments=["7"])
+    assert run.stdout == "7.0 1\n", run.stderr
+
+
+@pytest.mark.parametrize("decorator", ["", "@functools.cache\n"])
+def test_an_editable_functions_module_exists_once(server, decorator):
+    write(
+        model=f"import functools\nWIDTH = DEPTH = 0\n{decorator}def part():\n"
+        "    return 10 + WIDTH + DEPTH",
+        trainer="import model\ndef train(): return model.part()",
+    )
+    llm = server.model(edit("10 + WIDTH", "2 + WIDTH", "part.py"))
+    run = drive(
+        "import model, trainer; model.WIDTH = 30",
+        "model.DEPTH = 400; return trainer.train()",
+        "editable=[model.part]",
+        f"llm=hs.Model({llm.name!r}, base_url={llm.base_url!r})",
+    )
+    assert run.stdout == "432.0 2\n", run.stderr
+
+
+def test_an_edit_sees_a_global_that_the_objective_sets(server):
+    llm = server.model(edit("10 + RATE", "2 + RATE", "part.py"))
+    run = drive(
+        "RATE = 0\ndef part():\n    return 10 + RATE",
+        "global RATE; RATE = 30; return part()",
+        "editable=[part]",
+        f"llm=hs.Model({llm.name!r}, base_url={llm.base_url!r})",
+    )
+    assert run.stdout == "32.0 2\n", run.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("import logging; logging.basicConfig(filename='out/kept', filemode='w')", "empty"),
+        ("import os, shutil; shutil.rmtree('out', ignore_errors=True); os.mkdir('out')", "delete"),
+    ],
+)
+def test_an_import_that_would_destroy_the_callers_file_is_refused(source, complaint):
+    Path("out").mkdir()
+    write(setup=f"{source}\nN = 1")
+    head = "import setup, time; open('out/kept', 'a').write('results'); time.sleep(0.05)"
+    run = drive(head, "return setup.N")
+    assert f"setup.py, line 1, would then {complaint}" in run.stderr
+    assert Path("out/kept").read_text() == "results"
+
+
+@pytest.mark.parametrize(("saved", "refused"), [("return 2", True), ("return 1  # Noted.", False)])
+def test_code_that_has_changed_since_its_import_is_refused(saved, refused):
+    write(utils="def f(): return 1")
+    head = f"import utils; open('utils.py', 'w').write('\\ndef f(): {saved}')"
+    run = drive(head, "return utils.f()")
+    assert ("f has changed in" in run.stderr, run.stdout) == (refused, "" if refused else "1.0 1\n")
+
+
+@pytest.mark.parametrize(
+    ("head", "body"),
+    [
+        ("import src.config; src.config.N = {}", "return src.config.N"),
+        ("helper.SIZE = {}\ndef read(settings): return settings.SIZE", "return read(helper)"),
+    ],
+)
+def test_such_settings_are_in_the_contract(head, body):
+    write(src__config="N = 1")
+    runs = [drive(head.format(n), body, "", "'study'") for n in (1, 1, 2)]
+    assert ["ContractChanged" in run.stderr for run in runs] == [False, False, True]

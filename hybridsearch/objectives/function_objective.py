@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-lazy import cloudpickle
 
 from hybridsearch.errors import ContractChanged, InvalidInput
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.function_runs import FunctionKit
-from hybridsearch.objectives.function_source import imports_around, source_of
+from hybridsearch.objectives.function_source import check_unchanged, imports_around, source_of
 from hybridsearch.objectives.function_worker import Functions, evaluate
 from hybridsearch.objectives.guard import Guard, archives, secrets_in
-from hybridsearch.objectives.module_state import pack
+from hybridsearch.objectives.module_state import Shipment
 from hybridsearch.objectives.project_terms import digest, path_digest, platform_terms
 from hybridsearch.objectives.protocol import Job, Launcher, Result, Site
 from hybridsearch.objectives.reach import Reach, is_own
@@ -91,34 +90,21 @@ class FunctionObjective:
             *functions.editable.values(),
         ]
         names = {getattr(getattr(part, "func", part), "__module__", None) for part in parts if part}
-        names -= sent_by_value()
-        modules = [sys.modules[name] for name in names if name in sys.modules and is_own(name)]
-        self._shared = frozenset(
-            function.__module__
-            for function in functions.editable.values()
-            if function.__module__ != "__main__"
-            and (
-                function.__module__ in self._reach.imported
-                or any(
-                    member is function or member is sys.modules.get(function.__module__)
-                    for other in self._reach.own - names - {"__main__"}
-                    for member in vars(sys.modules[other]).values()
-                )
-            )
-        )
-        # Each trial imports the other modules anew, so their files must stay as they are.
-        loaded = (self._reach.own - names - {"__main__"}) | self._reach.imported
-        files = filter(None, (getattr(sys.modules[name], "__file__", None) for name in loaded))
+        homes = {name for name in names - sent_by_value() if name in sys.modules and is_own(name)}
+        shipments = [Shipment(reach, homes) for reach in reaches]
+        for reach, shipment in zip(reaches, shipments, strict=True):
+            check_unchanged(reach.definitions, shipment.imported)
+        # Each trial imports these anew, so their files must stay as they are.
+        loaded = (sys.modules[name] for name in shipments[0].imported)
+        files = filter(None, (getattr(module, "__file__", None) for module in loaded))
         self._modules = {file: path_digest(Path(file)) for file in files}
+        roles = [replace(functions, holdout=None)]
+        if functions.holdout:
+            roles.append(replace(functions, objective=functions.holdout, gate=None))
         try:
-            for module in modules:
-                cloudpickle.register_pickle_by_value(module)
-            roles = [replace(functions, holdout=None)]
-            if functions.holdout:
-                roles.append(replace(functions, objective=functions.holdout, gate=None))
             return tuple(
-                pack(role, reach, self._test_files - reach.files)
-                for reach, role in zip(reaches, roles, strict=True)
+                shipment.pack(role, self._test_files - reach.files)
+                for shipment, reach, role in zip(shipments, reaches, roles, strict=True)
             )
         except Exception as error:
             raise InvalidInput(
@@ -126,9 +112,6 @@ class FunctionObjective:
                 f"own, and something that it uses cannot be sent there: {str(error).rstrip('.')}. "
                 "Create that object inside the objective."
             ) from error
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
 
     def contract(self) -> dict[str, str]:
         settings = {
@@ -156,7 +139,7 @@ class FunctionObjective:
             return
         imports = {name: imports_around(f) for name, f in self._functions.editable.items()}
         kit = FunctionKit(
-            self._payloads, imports, self._shared, tuple(sorted(self._reach.libraries)),
+            self._payloads, imports, tuple(sorted(self._reach.libraries)),
             self._guard, tuple(self._writable), tuple(self._reach.files | self._test_files),
         )  # fmt: skip
         self._site = self._launcher(kit) if self._launcher else kit.open(self.folder)

@@ -23,7 +23,6 @@ class FunctionKit:
     #: Pickled `Functions`: those of the search, which hold nothing of the hold-out, and its own.
     payloads: tuple[bytes, ...]
     imports: dict[str, list[tuple[str, str, str | None]]]
-    shared: frozenset[str]
     libraries: tuple[str, ...]
     guard: Guard
     writable: tuple[Path, ...]
@@ -73,7 +72,7 @@ class FunctionRuns:
         modules = str(self._modules) if kit.modules else None
         call = Call(
             self._descriptors[:: -1 if holdout else 1], job.proposal, holdout, files,
-            kit.imports, kit.shared, modules,
+            kit.imports, modules,
         )  # fmt: skip
         folder = kit.guard.root if kit.guard.root.is_dir() else self._modules.parent
         task = replace(

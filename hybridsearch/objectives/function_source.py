@@ -3,13 +3,16 @@
 import ast
 import inspect
 import sys
+from collections.abc import Iterable, Set
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.function_worker import Functions
-from hybridsearch.objectives.introspection import closure_of, resolved
+from hybridsearch.objectives.introspection import closure_of, codes, instructions, resolved
 
 
 def gather(objective: Any, editable: Any, gate: Any, holdout: Any) -> Functions:
@@ -50,6 +53,28 @@ def source_of(function: FunctionType) -> str:
     first = next(i for i, line in enumerate(lines) if line.lstrip().startswith("def "))
     indent = lines[first][: -len(lines[first].lstrip())]
     return "".join(line.removeprefix(indent) for line in lines[first:]).rstrip() + "\n"
+
+
+def check_unchanged(definitions: Iterable[object], modules: Set[str]) -> None:
+    """A trial imports a module's file, which in a notebook may be newer than the caller's code."""
+    functions = [function for function in definitions if isinstance(function, FunctionType)]
+    for name in sorted(modules):
+        loader = getattr(sys.modules[name].__spec__, "loader", None)
+        # Another loader, such as pytest's, rewrites the code.
+        if type(loader) is not SourceFileLoader or not Path(loader.path).exists():
+            continue
+        running = [f.__code__ for f in functions if f.__code__.co_filename == loader.path]
+        try:
+            saved = list(codes(compile(Path(loader.path).read_bytes(), loader.path, "exec")))
+        except SyntaxError:
+            saved = []
+        for code in running:
+            named = (other for other in saved if other.co_qualname == code.co_qualname)
+            if instructions(code) not in map(instructions, named):
+                raise InvalidInput(
+                    f"{code.co_qualname} has changed in {loader.path} since it was imported, so "
+                    "trials would not run the code that you have here. Reload it, or restart."
+                )
 
 
 def _defaults(function: FunctionType) -> dict[str, Any]:

@@ -53,8 +53,6 @@ class Call:
     sources: Files
     #: For each editable function, the imports around it: name, module and attribute.
     imports: dict[str, list[tuple[str, str, str | None]]]
-    #: Modules with an editable function that the user's other modules may import.
-    shared: frozenset[str]
     #: Where the user's own modules are, on a worker.
     modules: str | None
 
@@ -160,7 +158,7 @@ def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: 
     scope: dict[str, Any] = {}
     words = set(re.findall(r"\w+", source))
     for alias, origin, attribute in call.imports[name]:
-        if alias in words:
+        if alias in words and alias != name and alias not in function.__globals__:
             found = importlib.import_module(origin)
             scope[alias] = getattr(found, attribute) if attribute else found
     scope |= defaults | function.__globals__ | closure_of(function)
@@ -169,13 +167,31 @@ def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: 
     scope["__name__"] = EDIT_MODULE
     module = sys.modules.setdefault(EDIT_MODULE, ModuleType(EDIT_MODULE))
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    exec(compile(_with_class(ast.parse(source, file), name), file, "exec"), scope)
+    given, tree = dict(scope), ast.parse(source, file)
+    exec(compile(_with_class(tree, name), file, "exec"), scope)
     vars(module).update(scope)  # `multiprocessing` finds an edit's helpers there.
-    _redirect(function, scope[name])
-    # Other modules import the function from its file, not from the pickle.
-    if function.__qualname__ == name and function.__module__ in call.shared:
-        twin = getattr(importlib.import_module(function.__module__), name)
-        _redirect(twin, scope[name])
+    own = {n for node in ast.walk(tree) if isinstance(node, ast.Global) for n in node.names}
+    # The objective may set a global, such as a suggested value, and then call the function.
+    read = [
+        word
+        for word in (words & function.__globals__.keys()) - own - {*function.__code__.co_freevars}
+        if word in given and scope.get(word) is given[word] and word != "__name__"
+        if not (callable(given[word]) or isinstance(given[word], ModuleType))
+    ]
+    _redirect(function, _following(scope[name], scope, function.__globals__, read))
+
+
+def _following(
+    edited: Callable[..., Any], scope: dict[str, Any], origin: dict[str, Any], names: list[str]
+) -> Callable[..., Any]:
+    """The edit, with `names` brought up to date in its `scope` before each call."""
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        for name in names:
+            scope[name] = origin.get(name)
+        return edited(*args, **keywords)
+
+    return call if names else edited
 
 
 def _with_class(module: ast.Module, name: str) -> ast.Module:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any, TypeAliasType
 
-from hybridsearch.objectives.introspection import aliased
+from hybridsearch.objectives.introspection import aliased, beside_items
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _MAX_DEPTH = 40
@@ -60,6 +60,8 @@ class Hasher:
                     self._feed(item, put)
         elif isinstance(value, dict | frozendict):
             self._feed([list(value), list(value.values())], put)
+            if attributes := beside_items(value):
+                self._feed(attributes, put)
         elif isinstance(value, set | frozenset):
             self._feed(sorted(map(self.digest, value)), put)
         elif origin in ("hybridsearch", "optuna") or isinstance(
@@ -74,12 +76,16 @@ class Hasher:
     def _feed_object(self, value: Any, origin: str, put: Callable[[Any], None]) -> None:
         self._definition(type(value))
         if origin == "torch" and hasattr(value, "data_ptr"):  # Its pickle holds an address.
+            put(b"%a" % ((value.dtype, value.requires_grad),))
             value = value.detach().cpu()
             self._feed((value.float() if value.element_size() == 2 else value).numpy(), put)
         elif origin == "pandas" and hasattr(value, "columns"):  # Its pickle shows its layout.
             self._feed([[name, column] for name, column in value.items()], put)
         elif origin == "pandas" and hasattr(value, "to_numpy"):
-            self._feed([value.to_numpy(), getattr(value, "index", None)], put)
+            kind = value.dtype
+            order = hasattr(kind, "categories") and [kind.categories, kind.ordered]
+            labels = [getattr(value, name, None) for name in ("index", "name")]
+            self._feed([value.to_numpy(), str(kind), order, labels], put)
         elif origin == "numpy" and hasattr(value, "dtype"):
             put(b"%a" % ((value.dtype, value.shape),))
             if value.dtype.hasobject:

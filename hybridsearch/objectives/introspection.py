@@ -2,16 +2,17 @@
 
 import contextlib
 import dis
+import functools
 import importlib
 import re
 import sys
 from annotationlib import Format, call_evaluate_function
 from bisect import bisect_left
 from collections.abc import Iterator, Set
-from functools import reduce
 from types import CodeType, FunctionType, LazyImportType, ModuleType
 from typing import Any, NamedTuple, TypeAliasType
 
+CachedFunction = type(functools.cache(print))
 #: The compiler joins two loads or stores of local names, but only within one line.
 _FUSED = {
     name: re.findall(r"(?:LOAD|STORE)_FAST", name) for name in dis.opmap if name.count("_FAST") == 2
@@ -24,24 +25,26 @@ class Place(NamedTuple):
     module: str
     name: str
     owner: str = ""
+    #: It stands for what the cached function of that name returns.
+    called: bool = False
 
 
 def holder(place: Place) -> Any:
     classes = filter(None, place.owner.split("."))
-    return reduce(getattr, classes, importlib.import_module(place.module))
+    return functools.reduce(getattr, classes, importlib.import_module(place.module))
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from codes(constant)
 
 
 def instructions(code: CodeType) -> list[tuple[str, Any]]:
     """What a function does, free of its comments, layout, docstring and line numbers."""
     found: list[tuple[str, Any]] = []
-    for inner in _codes(code):
+    for inner in codes(code):
         steps = [
             (step, *part)
             for step in dis.get_instructions(inner)
@@ -97,6 +100,15 @@ def attributes_of(thing: Any) -> dict[str, Any] | None:
             parts = state if isinstance(state, tuple) else (state,)
             return {name: value for part in parts for name, value in (part or {}).items()}
     return None
+
+
+def beside_items(thing: Any) -> dict[str, Any]:
+    """What an object holds apart from its items, or a Pydantic model apart from its fields."""
+    if isinstance(thing, dict | frozendict):
+        attributes = getattr(thing, "__dict__", {})
+        return {name: value for name, value in attributes.items() if name not in thing}
+    names = ("__pydantic_extra__", "__pydantic_private__")
+    return {name: getattr(thing, name) for name in names if hasattr(type(thing), name)}
 
 
 def closure_of(function: FunctionType) -> dict[str, Any]:

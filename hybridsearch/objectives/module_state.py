@@ -6,23 +6,22 @@ caller has changed are sent, and each is put into the imported object, which oth
 
 import contextlib
 import importlib
+import inspect
 import mmap
 import pickle
 import re
-import subprocess
 import sys
-import tempfile
 import warnings
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Set
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
-from hybridsearch.keys import key_pattern
-from hybridsearch.objectives.introspection import Place, holder
-from hybridsearch.objectives.parts import Address, Parts, holds_objects, is_generator, locate
+from hybridsearch.keys import key_pattern, redact
+from hybridsearch.objectives.introspection import CachedFunction, Place, holder
+from hybridsearch.objectives.parts import Address, Parts, has_entries, is_generator, locate
 from hybridsearch.objectives.reach import Reach
-lazy from hybridsearch.objectives.pickling import dumps, sent_by_value
+from hybridsearch.objectives.survey import survey
+lazy from hybridsearch.objectives.pickling import by_value, dumps, sent_by_value
 
 #: The settings that change what a library computes: its getter, and its setter.
 _SETTINGS = {
@@ -33,48 +32,73 @@ _SETTINGS = {
         ("are_deterministic_algorithms_enabled", "use_deterministic_algorithms"),
     ],
 }
-_SURVEY = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.survey(sys.argv[1])"
 
 
-def pack(functions: object, reach: Reach, held_out: Set[Path]) -> bytes:
-    """Two pickles. For an edit's sake they gain no API key, nor a `held_out` file's cache."""
-    packages = {name.partition(".")[0] for name in reach.libraries}
-    settings = [
-        (package, setter, getattr(sys.modules[package], getter)())
-        for package in sorted(packages & _SETTINGS.keys())
-        for getter, setter in _SETTINGS[package]
-    ]
-    places = _imported(reach)
-    ours = Parts(places)
-    theirs = _as_imported(places, ours)
-    again = theirs if theirs == ours.digests else _as_imported(places, ours)
-    changes, alike, drawn = ours.compared_with(theirs, again)
-    for name in sorted({_name(address[:1]) for address in drawn}):
-        warnings.warn(
-            f"{name} is different at each import, so a trial's process has its own and not yours. "
-            "Seed it, or make it in the objective's own file.",
-            stacklevel=1,
-        )
-    generators = {id(value) for _, value in reach.named if is_generator(value)}
-    api_keys = key_pattern()
+class Shipment:
+    """What one reach needs in another process.
 
-    def sendable(value: object) -> bool:
-        with contextlib.suppress(Exception):  # Objects refuse in arbitrary ways.
-            return not api_keys.search(dumps(value, alike))
-        return False
+    `homes` are the modules of the user's callables. They go by value, unless an imported module
+    uses one: there would then be two copies of it.
+    """
 
-    for address, value in list(changes.values.items()):
-        secret = _caches(held_out, address, value, new=address not in theirs)
-        if secret or not sendable(value):
-            del changes.values[address]
-            # What an import leaves empty is mostly a connection that is made on first use.
-            if theirs.get(address) != Parts.NONE:
-                warnings.warn(
-                    f"{_name(address)} cannot be sent to a trial's process, which uses what its "
-                    "own import gives.",
-                    stacklevel=1,
-                )
-    return dumps(settings) + dumps((functions, changes), alike, generators)
+    def __init__(self, reach: Reach, homes: Set[str]) -> None:
+        self._reach = reach
+        #: The modules that a trial imports.
+        self.imported = ((reach.own - homes) | reach.imported) - sent_by_value()
+        used = set(self.imported)
+        for _ in homes:
+            used |= {name for user in used for name in reach.uses[user] & homes}
+        places = list(_places(reach, used))
+        modules = {place.module for place in places} & self.imported
+        loaded, self._theirs = survey(modules, places)
+        self.imported |= used & loaded
+        self._homes = homes - self.imported
+        self._ours = Parts(place for place in places if place.module in loaded)
+        alike = self._theirs == self._ours.digests
+        self._again = self._theirs if alike else survey(modules, places).digests
+
+    def pack(self, functions: object, held_out: Set[Path]) -> bytes:
+        """Two pickles. For an edit's sake they gain no API key, nor a `held_out` file's cache."""
+        packages = {name.partition(".")[0] for name in self._reach.libraries}
+        settings = [
+            (package, setter, getattr(sys.modules[package], getter)())
+            for package in sorted(packages & _SETTINGS.keys())
+            for getter, setter in _SETTINGS[package]
+        ]
+        changes, alike, drawn = self._ours.compared_with(self._theirs, self._again)
+        for name in sorted({_name(address[:1]) for address in drawn}):
+            warnings.warn(
+                f"{name} is different at each import, so a trial's process has its own and not "
+                "yours. Seed it, or make it in your main program.",
+                stacklevel=1,
+            )
+        generators = {id(value) for _, value in self._reach.named if is_generator(value)}
+        arguments = list(map(redact, sys.argv))
+        with by_value(self._homes):
+            self._withhold(changes.values, alike, held_out)
+            return dumps((arguments, settings)) + dumps((functions, changes), alike, generators)
+
+    def _withhold(
+        self, values: dict[Address, object], alike: dict[int, Address], held_out: Set[Path]
+    ) -> None:
+        api_keys = key_pattern()
+
+        def sendable(value: object) -> bool:
+            with contextlib.suppress(Exception):  # Objects refuse in arbitrary ways.
+                return not api_keys.search(dumps(value, alike))
+            return False
+
+        for address, value in list(values.items()):
+            secret = _caches(held_out, address, value, new=address not in self._theirs)
+            if secret or not sendable(value):
+                del values[address]
+                # What an import leaves empty is mostly a connection that is made on first use.
+                if self._theirs.get(address) != Parts.NONE:
+                    warnings.warn(
+                        f"{_name(address)} cannot be sent to a trial's process, which uses what "
+                        "its own import gives.",
+                        stacklevel=1,
+                    )
 
 
 def _name(address: Address) -> str:
@@ -89,41 +113,20 @@ def _caches(files: Set[Path], address: Address, value: object, *, new: bool) -> 
     return any(file.name in words or (new and address[-1] == file.stem) for file in files)
 
 
-def _imported(reach: Reach) -> list[Place]:
-    """Definitions count only beside data, of which their defaults and closures may hold copies."""
-    modules, found, data = (reach.own | reach.imported) - sent_by_value(), [], False
+def _places(reach: Reach, modules: Set[str]) -> Iterator[Place]:
     for place, value in reach.places.items():
         with contextlib.suppress(AttributeError):  # A class need not be where its name says.
             if place.module in modules and vars(holder(place)).get(place.name) is value:
-                found.append(place)
-                data |= not _as_defined(place, value)
-    return found if data else []
+                yield place
+                if _is_singleton(value):
+                    yield place._replace(called=True)
 
 
-def _as_defined(place: Place, value: object) -> bool:
-    named = isinstance(value, FunctionType | type) and value.__name__ == place.name
-    return named and value.__module__ != "__main__" and not holds_objects(value)
-
-
-def _as_imported(places: Sequence[Place], ours: Parts) -> dict[Address, str]:
-    if not places:
-        return {}
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "parts")
-        file.write_bytes(pickle.dumps(places))
-        # It has this process's environment, so a key that a module reads from there is not sent.
-        command = [sys.executable, "-c", _SURVEY, str(file), *sys.path]
-        run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-        # The trial's import will fail too, and say why.
-        return ours.digests if run.returncode else pickle.loads(file.read_bytes())
-
-
-def survey(path: str) -> None:
-    """The entry point of the process that shows what an import gives."""
-    places = pickle.loads(Path(path).read_bytes())
-    for place in places:  # One module's import may change another's data.
-        holder(place)
-    Path(path).write_bytes(pickle.dumps(Parts(places).digests))
+def _is_singleton(value: Any) -> bool:
+    """A cached `get_settings()`, whose result the caller may have changed."""
+    filled = isinstance(value, CachedFunction) and value.cache_info().currsize == 1
+    code = getattr(inspect.unwrap(value), "__code__", None) if filled else None
+    return code is not None and not any(inspect.getargs(code)) and has_entries(value())
 
 
 class _Unpickler(pickle.Unpickler):
@@ -132,7 +135,8 @@ class _Unpickler(pickle.Unpickler):
 
 
 def unpack(file: mmap.mmap) -> Any:
-    for package, setter, value in pickle.load(file):
+    sys.argv, settings = pickle.load(file)
+    for package, setter, value in settings:
         apply = getattr(importlib.import_module(package), setter)
         apply(**value) if isinstance(value, dict) else apply(value)
     functions, changes = _Unpickler(file).load()

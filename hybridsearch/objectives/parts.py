@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from datetime import date
+from functools import cache
 from pathlib import PurePath
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -11,6 +12,7 @@ from hybridsearch.objectives.hashing import ATOMS, Hasher
 from hybridsearch.objectives.introspection import (
     Place,
     attributes_of,
+    beside_items,
     closure_of,
     holder,
     instructions,
@@ -58,8 +60,8 @@ class _Held:
             function.__closure__[function.__code__.co_freevars.index(key)].cell_contents = value
 
 
-def holds_objects(definition: object) -> bool:
-    return not all(isinstance(part, ATOMS) for part in (_entries(definition) or {}).values())
+def has_entries(value: object) -> bool:
+    return _entries(value) is not None
 
 
 def members(thing: Any) -> Any:
@@ -71,6 +73,8 @@ def members(thing: Any) -> Any:
 def locate(address: Address) -> Any:
     place, *keys = address
     found = getattr(holder(place), place.name)
+    if place.called:
+        found = found()
     for key in keys:
         found = members(found)[key]
     return found
@@ -100,6 +104,10 @@ def _entries(value: Any) -> dict[Any, Any] | None:
     return value if small and all(type(key) in (str, int) for key in value) else None
 
 
+def _giving(value: object) -> Callable[[], object]:
+    return cache(lambda: value)
+
+
 class Changes(NamedTuple):
     values: dict[Address, object]
     gone: list[Address]
@@ -115,7 +123,7 @@ class Changes(NamedTuple):
             if keys:
                 members(locate(address[:-1]))[keys[-1]] = value
             else:
-                setattr(holder(place), place.name, value)
+                setattr(holder(place), place.name, _giving(value) if place.called else value)
         for address, keys in self.keys.items():
             table = locate(address)
             for key in filter(table.__contains__, keys) if list(table) != keys else ():
@@ -133,8 +141,11 @@ class Parts:
         self._opened: dict[Address, list[Any]] = {}
         for place in places:
             self._limit = len(self.digests) + _MAX_PARTS
-            if hasattr(holder(place), place.name):
-                self._add((place,), locate((place,)))
+            try:
+                value = locate((place,))
+            except Exception:  # noqa: BLE001 - It is missing, or the user's function has failed.
+                continue
+            self._add((place,), value)
 
     def _add(self, address: Address, value: object) -> None:
         self._values[address] = value
@@ -146,7 +157,7 @@ class Parts:
             self.digests[address] = _Steady().digest(value)
         else:
             kind = value if isinstance(value, FunctionType) else type(value)
-            self.digests[address] = _Steady().digest(kind)
+            self.digests[address] = _Steady().digest([kind, beside_items(value)])
             self._opened[address] = list(entries)
             for key, part in entries.items():
                 self._add((*address, key), part)
@@ -200,4 +211,4 @@ class Parts:
 
 def _has_name(value: object) -> bool:
     """Whether another process finds it without an address."""
-    return isinstance(value, FunctionType | type) and value.__name__ != "<lambda>"
+    return isinstance(value, FunctionType | type | ModuleType) and value.__name__ != "<lambda>"

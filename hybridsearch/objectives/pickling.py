@@ -1,21 +1,21 @@
 """Sending the user's functions to another process."""
 
+import contextlib
 import functools
+import inspect
 import io
 import operator
 import sys
 from annotationlib import ForwardRef
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, LazyImportType, ModuleType
 from typing import Any, TypeAliasType
 
 import cloudpickle
 
-from hybridsearch.objectives.introspection import aliased
+from hybridsearch.objectives.introspection import CachedFunction, aliased
 from hybridsearch.objectives.parts import Address, is_generator
 from hybridsearch.objectives.reach import is_own
-
-_CACHED = type(functools.cache(print))
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -37,10 +37,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return _failing_import, (repr(thing).split("'")[1],)
         if _is_imported_lambda(thing):  # By value, it would get a copy of its module's globals.
             return _lambda, (thing.__code__, sys.modules[thing.__module__], thing.__defaults__)
+        if wrapper := _imported_wrapper(thing):  # By value, an edit of it would reach only a copy.
+            return inspect.unwrap, (wrapper,)
         if isinstance(thing, ForwardRef):  # It holds all the globals of its module.
             return ForwardRef, (thing.__forward_arg__,)
         # These go by their names, under which no other process finds a script's.
-        if isinstance(thing, _CACHED) and thing.__module__ == "__main__":
+        if isinstance(thing, CachedFunction) and thing.__module__ == "__main__":
             return _cached, (thing.__wrapped__, thing.cache_parameters())
         if isinstance(thing, sentinel) and thing.__module__ == "__main__":
             return sentinel, (thing.__name__,)
@@ -59,6 +61,15 @@ def sent_by_value() -> set[str]:
     return {"__main__", *cloudpickle.list_registry_pickle_by_value()}
 
 
+@contextlib.contextmanager
+def by_value(modules: Iterable[str]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for module in map(sys.modules.__getitem__, modules):
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
 def _is_imported_lambda(thing: Any) -> bool:
     if not isinstance(thing, FunctionType) or thing.__name__ != "<lambda>":
         return False
@@ -67,6 +78,17 @@ def _is_imported_lambda(thing: Any) -> bool:
     return (
         at_home and plain and is_own(thing.__module__) and thing.__module__ not in sent_by_value()
     )
+
+
+def _imported_wrapper(thing: Any) -> Any:
+    """What a decorator has put under the name of a function in an imported module."""
+    if not isinstance(thing, FunctionType) or thing.__module__ in sent_by_value():
+        return None
+    found: Any = sys.modules.get(thing.__module__)
+    for name in thing.__qualname__.split("."):
+        found = getattr(found, name, None)
+    named = isinstance(found, FunctionType | CachedFunction) and found is not thing
+    return found if named and inspect.unwrap(found) is thing else None
 
 
 def _lambda(code: CodeType, module: ModuleType, defaults: tuple[Any, ...] | None) -> FunctionType:

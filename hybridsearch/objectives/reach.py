@@ -4,17 +4,19 @@ import contextlib
 import functools
 import glob
 import importlib.util
+import inspect
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Set
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Set
 from enum import EnumType
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from types import FunctionType, LazyImportType, MethodType, ModuleType
 from typing import Any
 
-from hybridsearch.objectives.hashing import Hasher
+from hybridsearch.objectives.hashing import ATOMS, Hasher
 from hybridsearch.objectives.introspection import (
     Place,
     attributes_of,
@@ -27,6 +29,7 @@ from hybridsearch.objectives.project_terms import digest, path_digest
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep)
 _ATTRIBUTE = ("LOAD_ATTR", "IMPORT_FROM")
+_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST", "LOAD_ATTR")
 _LISTINGS = frozenset({"glob", "iglob", "rglob", "listdir", "scandir", "walk", "iterdir"})
 #: Where record classes keep the types and defaults of their fields.
 _FIELDS = ("__dataclass_fields__", "__pydantic_fields__", "__struct_defaults__")
@@ -39,10 +42,13 @@ def is_own(module_name: str | None) -> bool:
     module = sys.modules.get(module_name or "")
     if module is None or module_name == "__main__":
         return True
-    return _is_own_file(getattr(module, "__file__", None) or "")
+    members = getattr(module, "__dict__", {})
+    # A folder without `__init__.py` has no file. A library's may go on in the working folder.
+    places = [file] if (file := members.get("__file__")) else list(members.get("__path__", ()))
+    return bool(places) and all(map(is_own_file, places))
 
 
-def _is_own_file(file: str) -> bool:
+def is_own_file(file: str) -> bool:
     return os.sep in file and not (file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file)
 
 
@@ -68,7 +74,14 @@ class Reach(Hasher):
         #: The data that was met in the user's modules and classes.
         self.places: dict[Place, object] = {}
         self._editable = set(editable)
-        self._visited: set[object] = set()
+        #: The user's functions and classes that were met.
+        self.definitions: set[object] = set()
+        #: For each module, those that its code and data refer to.
+        self.uses: defaultdict[str, set[str]] = defaultdict(set)
+        self._user = ""
+        #: The user's modules that are passed around, so that any code may read them.
+        self._passed: set[str] = set()
+        self._texts: set[str] = set()
         #: The attributes that the code reads, and each piece of data with the attribute that it is.
         self._words: set[str] = set()
         self.named: list[tuple[str, Any]] = []
@@ -79,6 +92,7 @@ class Reach(Hasher):
                 self._object(role, function)
         for function in sorted(self._editable, key=lambda function: function.__name__):
             self._function(function)
+        self._read_passed()
         # Settings that the code never reads may name files of the caller's, such as its results.
         for word, value in self.named:
             few = isinstance(value, list | tuple) and len(value) <= _MAX_PARTS
@@ -100,11 +114,26 @@ class Reach(Hasher):
         for name, value in parts.items():
             self._data(f"{role}.{name}", value)
 
+    @contextlib.contextmanager
+    def _within(self, module: str) -> Iterator[None]:
+        outer, self._user = self._user, module
+        try:
+            yield
+        finally:
+            self._user = outer
+
     def _function(self, function: FunctionType, term: str | None = None) -> None:
-        if function in self._visited and not term:
+        if function in self.definitions and not term:
             return
-        self._visited.add(function)
+        self.definitions.add(function)
         self._module(function.__module__)
+        member = function.__globals__.get(function.__name__)
+        if callable(member) and inspect.unwrap(member) is function:
+            self._place(Place(function.__module__, function.__name__), member)
+        with self._within(function.__module__):
+            self._body(function, term)
+
+    def _body(self, function: FunctionType, term: str | None) -> None:
         steps = instructions(function.__code__)
         if function not in self._editable:
             code = self.digest([steps, function.__defaults__, function.__kwdefaults__])
@@ -119,27 +148,65 @@ class Reach(Hasher):
         reached |= closure_of(function)
         for name in {name for opname, name in steps if opname == "IMPORT_NAME"}:
             reached |= self._import(name, scope.get("__package__"))
+        whole = {
+            name
+            for (opname, name), following in pairwise(steps)
+            if opname in _LOADS and (following[0] != "LOAD_ATTR" or following[1] == "__dict__")
+        }
         for name, value in sorted(reached.items()):
-            self._data(name, value)
-            if isinstance(value, ModuleType):
-                self._members(name, value, attributes)
+            self._reached(name, value, attributes, whole)
         constants = [value for opname, value in steps if opname == "LOAD_CONST"]
+        self._texts.update(value for value in constants if isinstance(value, str))
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         self._paths(
             [*constants, *defaults, *reached.values()], lists=bool(_LISTINGS & (named | attributes))
         )
 
-    def _members(self, name: str, module: ModuleType, attributes: Set[str]) -> None:
+    def _reached(self, name: str, value: object, attributes: Set[str], whole: Set[str]) -> None:
+        """`whole` has the names that the code uses other than to read an attribute."""
+        if not isinstance(value, ModuleType) or name.rpartition(".")[2] in whole:
+            self._data(name, value)
+        else:
+            self._module(value.__name__)
+            self._add(f"data {name}", Hasher().digest(value))
+        if isinstance(value, ModuleType):
+            self._members(name, value, attributes, whole)
+
+    def _members(
+        self, name: str, module: ModuleType, attributes: Set[str], whole: Set[str]
+    ) -> None:
         """What code with these attribute names can take from a module, or from its submodules."""
         load_submodules(module, attributes)
         if not is_own(module.__name__):
             return
         for attribute in sorted(attributes & vars(module).keys()):
             member = resolved(vars(module), attribute)
-            self._data(f"{name}.{attribute}", member)
+            with self._within(module.__name__):
+                self._reached(f"{name}.{attribute}", member, attributes - {attribute}, whole)
             self._place(Place(module.__name__, attribute), member)
-            if isinstance(member, ModuleType):
-                self._members(f"{name}.{attribute}", member, attributes - {attribute})
+
+    def _feed_parts(self, value: Any, put: Callable[[Any], None]) -> None:
+        if isinstance(value, ModuleType) and is_own(value.__name__):
+            self._passed.add(value.__name__)
+        super()._feed_parts(value, put)
+
+    def _read_passed(self) -> None:
+        """As in `train(config)`. Any attribute or string in the code may name a member."""
+        read: set[tuple[str, str]] = set()
+        while due := sorted(
+            (name, word)
+            for name in self._passed & sys.modules.keys()
+            for word in (self._words | self._texts) & vars(sys.modules[name]).keys()
+            if (name, word) not in read and not word.startswith("__")
+        ):
+            read.update(due)
+            for name, word in due:
+                self._members(name, sys.modules[name], {word}, {word})
+        # `vars` reads the others too. They may be stamps, which the contract must not hold.
+        for name in sorted(self._passed & sys.modules.keys()):
+            for word, member in vars(sys.modules[name]).items():
+                if isinstance(member, ATOMS) and not word.startswith("__"):
+                    self._place(Place(name, word), member)
 
     def _paths(self, values: list[object], *, lists: bool) -> None:
         """The files that a function's values name, and the folders too if it `lists` any."""
@@ -162,7 +229,7 @@ class Reach(Hasher):
             # If it cannot be imported, the trial will say so.
             with contextlib.suppress(Exception):
                 spec = importlib.util.find_spec(full.partition(".")[0])
-                if spec and _is_own_file(
+                if spec and is_own_file(
                     spec.origin or next(iter(spec.submodule_search_locations or ()))
                 ):
                     module = importlib.import_module(full)
@@ -171,7 +238,7 @@ class Reach(Hasher):
         return {}
 
     def _place(self, place: Place, value: object) -> None:
-        if not isinstance(value, ModuleType | LazyImportType):
+        if not isinstance(value, LazyImportType):
             self.places[place] = value
 
     def _add(self, term: str, value: str) -> None:
@@ -214,17 +281,22 @@ class Reach(Hasher):
     def _module(self, name: str | None) -> None:
         if not name or name not in sys.modules:
             return
+        self.uses[self._user].add(name)
         (self.own if is_own(name) else self.libraries).add(name)
         self.terms |= {} if is_own(name) else version_terms(name)
 
     def _definition(self, value: FunctionType | type) -> None:
         self._module(value.__module__)
-        if not is_own(value.__module__) or value in self._visited:
+        if not is_own(value.__module__) or value in self.definitions:
             return
         if isinstance(value, FunctionType):
             self._function(value)
             return
-        self._visited.add(value)
+        self.definitions.add(value)
+        with self._within(value.__module__):
+            self._class(value)
+
+    def _class(self, value: type) -> None:
         for base in value.__bases__:
             self._definition(base)
         fields = {name: getattr(value, name) for name in _FIELDS if hasattr(value, name)}
