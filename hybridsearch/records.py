@@ -24,6 +24,15 @@ from hybridsearch.trial import Proposal, Trial
 from hybridsearch.unsupported import missing
 lazy from hybridsearch.markup import render
 
+#: What Node, Java, Go, Rust, R and make print after the line that names an error.
+_TRAILER = re.compile(
+    r"Node\.js v\d|\s+at \S|\s+\.\.\. \d+ more|exit status \d|note: run with|Execution halted"
+    r"|make(\[\d+\])?: \*\*\*"
+)
+_NAMED_ERROR = re.compile(
+    r"(?m)^(?:(?:Caused by: )?[\w.]*(?:Error|Exception)\b|panic:|thread .* panicked|\S+ error:).*"
+)
+
 
 def average(losses: list[float]) -> float:
     """Exact where the losses agree, so that rounding makes no noise."""
@@ -63,8 +72,11 @@ class TrialRecord:
 
     @property
     def cause(self) -> str:
-        """The last line of the error, which in a traceback names the exception."""
-        return (self.error or "").strip().rpartition("\n")[2]
+        """The last line of the error, which in Python's traceback names the exception."""
+        text = (self.error or "").strip()
+        last = text.rpartition("\n")[2]
+        named: list[str] = _NAMED_ERROR.findall(text) if _TRAILER.match(last) else []
+        return named[-1] if named else last
 
     @property
     def state_name(self) -> str:

@@ -102,8 +102,7 @@ class StudyView:
     @property
     def best_outputs(self) -> Path | None:
         """The folder with the winner's `outputs`."""
-        folder = outputs.kept(self.path, self._best.runs[-1].number)
-        return folder if folder.exists() else None
+        return outputs.of_winner(self.path, self._best.node.line)
 
     def summary(self) -> str:
         return summary(self._state)

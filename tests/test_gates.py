@@ -163,6 +163,14 @@ def test_v5_a_suspect_win_is_held(open_study, project, server, head, old, new, r
         ("pass", 'print("epoch 1", "loss:", x)', False),
         ("pass", 'print(f"loss: {x}")', True),
         ("pass", 'print("METRIC mem=50")', True),
+        ("TEST_SIZE = 60", "TEST_SIZE = 12", True),
+        ("split(X, test_size=0.2)", "split(X, test_size=0.05)", True),
+        ("split(X, test_size=0.2)", "split(scale(X), test_size=0.2)", False),
+        ("n_splits: 5", "n_splits: 2", True),
+        ("#define N_TEST 500", "#define N_TEST 5", True),
+        ('add("--val_fraction", default=0.2)', 'add("--val_fraction", default=0.1)', True),
+        ("EVAL_BATCH_SIZE = 8", "EVAL_BATCH_SIZE = 16", False),
+        ("model = Ridge()", "model = RidgeCV(cv=5)", False),
     ],
 )
 def test_which_diffs_are_suspect(old, new, held):
@@ -348,6 +356,36 @@ def test_v4_the_gain_of_tuning_hides_no_memorised_edit(open_study, project, serv
     study.optimize(project.script(holdout=f"{PYTHON} score.py test"), 10)
     assert "19 -> 13, one run each: the gain did not hold" in study.summary()
     assert "Before the edit of node 1, trial 2 gives 10" in study.summary()
+
+
+def test_v4_an_edit_that_only_fits_the_validation_data_is_named(open_study, project, server):
+    scorer = "import sys\nfrom model import *\nprint('loss:', loss() - A * (not sys.argv[1:]))"
+    project.write({"model.py": f"A = 0\n{MODEL}", "score.py": scorer})
+    study = open_study(llm=server.model(edit("A = 0", "A = 5")))
+    study.enqueue_trial({"X": 4.0})
+    study.enqueue_trial({"X": 1.0})
+    study.optimize(project.script(holdout=f"{PYTHON} score.py test"), 10)
+    assert "only 64% of the gain was left. What the edit of node 1 gained" in study.summary()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (25_000, 24_500, "only 4% of the gain was left, for a test whose values are 25 times"),
+        (100, 52, "the gain held, for a test whose values are 0.1 times"),
+        (1100, 650, "the gain held\n"),
+        (1000, 3000, "did not hold on held-out data\n"),
+    ],
+)
+def test_a_hold_out_of_another_size_is_judged_in_proportion(open_study, before, after, verdict):
+    def fast(trial):
+        return trial.suggest_categorical("fast", [False, True])
+
+    study = open_study()
+    study.optimize(
+        lambda t: 500 if fast(t) else 1000, 6, holdout=lambda t: after if fast(t) else before
+    )
+    assert verdict in study.summary()
 
 
 def test_a_hold_out_that_cannot_see_the_values_is_pointed_out(open_study, project):

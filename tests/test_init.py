@@ -284,10 +284,30 @@ def test_a_proposed_range_holds_the_present_value(name, value):
         ("minimize", ["val/loss", "RMSE", "total_ms", "wall time", "sizeBytes"]),
         ("maximize", ["val_acc", "tokens_per_sec", "f1_score", "Test accuracy"]),
         (None, ["score", "neg_log_loss", "loss_score", "bytes/s", "bytes_saved", "ops_per_ms"]),
+        ("minimize", ["brier_score", "fid_score", "latency_p99", "train_seconds", "error_rate"]),
+        ("maximize", ["val_score", "top1_acc", "ndcg@10", "f1_macro", "mean_reward", "profit"]),
+        (None, ["ops_sec", "mb_sec", "tokens_sec", "cost_savings", "survival_time"]),
+        (None, ["accuracy_drop", "anomaly_score"]),
     ],
 )
 def test_a_direction_is_guessed_only_from_a_clear_name(direction, names):
     assert {probing.direction_of(name) for name in names} == {direction}
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [(["yield", "time"], None), (["profit", "time"], "profit"), (["checksum", "ms"], "ms")],
+)
+def test_a_time_is_not_preferred_to_a_name_that_is_not_understood(names, chosen):
+    assert probing.likeliest(names) == chosen
+
+
+def test_every_number_in_a_settings_file_is_listed(init, capsys):
+    files = {"sim.py": "print('cost: 1')", "config.yaml": "reorder_point: 20\nepochs: 3\n"}
+    init(files, "sim.py", "config.yaml", "--metric", "cost", "--mark")
+    said = capsys.readouterr().out
+    assert "+reorder_point: 20  # tune: " in said and re.search(r"epochs = 3 +left out", said)
+    assert "sim.py names cost and is editable" in said
 
 
 def test_what_is_measured_is_not_searched(init):

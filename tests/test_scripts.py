@@ -243,6 +243,9 @@ def test_outputs_are_kept_for_the_winner_and_reach_the_holdout(open_study, proje
     assert float((study.best_outputs / "out/value").read_text()) == study.best_value
     assert [t.value for t in study.trials[12:]] == [20, study.best_value + 1]
     assert len(list((study.path / "outputs").iterdir())) <= 3
+    for command in ("status", "apply"):
+        words = [sys.executable, "-m", "hybridsearch", command, study.path]
+        assert str(study.best_outputs) in subprocess.check_output(words, text=True)
 
 
 def test_a_held_nodes_outputs_wait_for_its_approval(open_study, project, server):
@@ -433,10 +436,36 @@ def test_a_broken_holdout_can_be_mended_on_the_same_line(open_study, project):
     assert "the gain held" in study.summary()
 
 
-def test_an_unused_tune_comment_is_pointed_out(open_study, project):
-    project.write({"settings.py": "Y = 1  # tune: 0..2\n"})
-    with pytest.warns(UserWarning, match=r"settings\.py are unused"):
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("settings.py", "Y = 1  # tune: 0..2\n"),
+        ("config.yaml", "lr: 0.5  # tune: 0.01..1 log\n"),
+        ("sizes.h", "#define BLOCK 8 // tune: 8..64\n"),
+    ],
+)
+def test_an_unused_tune_comment_is_pointed_out(open_study, project, path, text):
+    project.write({path: text})
+    with pytest.warns(UserWarning, match=f"{path} are unused"):
         open_study().optimize(project.script(), 3)
+
+
+@pytest.mark.parametrize(
+    ("cause", "after"),
+    [
+        ("TypeError: x is not a function", "    at f (a.js:1:1)\n\nNode.js v26.1.0"),
+        ("Exception in thread main java.lang.Error: no", "\tat A.main(A.java:3)"),
+        ("panic: index out of range", "\ngoroutine 1 [running]:\nexit status 2"),
+        ("a.c:3:5: error: expected ';'", "make: *** [Makefile:2: a] Error 1"),
+        ("No GPU was found.", ""),
+    ],
+)
+def test_a_failures_cause_is_the_line_that_names_it(open_study, project, cause, after):
+    project.write({"said": f"ValueError: handled earlier\n{cause}\n{after}"})
+    study = open_study()
+    with pytest.raises(hs.BaselineFailed):
+        study.optimize(project.script("cat said >&2; false"), 3)
+    assert study.trials[0].cause == cause
 
 
 def test_writable_places_are_made_as_they_are_written(open_study, project):

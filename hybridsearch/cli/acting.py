@@ -11,6 +11,7 @@ from hybridsearch.cli.reading import diff
 from hybridsearch.errors import HybridSearchError, InvalidInput, StudyUnavailable
 from hybridsearch.events import Applied
 from hybridsearch.journal import Journal
+from hybridsearch.objectives import outputs
 from hybridsearch.repo import Repo
 from hybridsearch.report.summary import unreliability
 from hybridsearch.study import Study
@@ -64,7 +65,8 @@ def approve(arguments: Namespace) -> None:
     study = Study(folder)
     study.approve(arguments.node)
     node = study.nodes[arguments.node]
-    verdict = "It is the new best." if node.promoted else "The next run gives it its verdict."
+    later = "The next run gives it its verdict. If the budget is spent, raise it."
+    verdict = "It is the new best." if node.promoted else later
     print(f"Approved node {node.number}. {verdict}")
 
 
@@ -105,6 +107,8 @@ def apply(arguments: Namespace) -> None:
         if changed := applying.changed_since(line, root):
             names = _some(changed)
             print(inert(f"Changed since the study measured: {names}. Its gain may not hold now."))
+    if kept := outputs.of_winner(folder, line):
+        print(inert(f"Your own outputs are left as they were. The winner's are in {kept}."))
     if doubt := unreliability(line):
         print(inert(f"Note: {doubt}"))
     for name, value in line.best.params.items():

@@ -10,6 +10,7 @@ from pathlib import Path
 from hybridsearch.cli.finding import find_study, measured_code, open_study
 from hybridsearch.errors import InvalidInput
 from hybridsearch.journal import Journal
+from hybridsearch.objectives import outputs
 from hybridsearch.repo import Repo
 from hybridsearch.report import data, tables
 from hybridsearch.report.summary import summary
@@ -31,11 +32,12 @@ def _numbered[T](things: Sequence[T], number: int, noun: str) -> T:
 
 def status(arguments: Namespace) -> None:
     """Show the baseline, the best result, what changed and what was spent."""
-    state, _ = open_study(arguments.where)
+    state, folder = open_study(arguments.where)
+    kept = outputs.of_winner(folder, state.line) if state.measured else None
     if arguments.json:
-        _print_json(data.status(state))
+        _print_json(data.status(state) | {"outputs": kept and str(kept.absolute())})
     else:
-        print(summary(state))
+        print(summary(state) + inert(f"\nOutputs   {kept}") * bool(kept))
 
 
 def log(arguments: Namespace) -> None:

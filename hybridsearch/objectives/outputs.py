@@ -5,11 +5,17 @@ from pathlib import Path
 
 from hybridsearch.objectives.scratch import remove
 from hybridsearch.objectives.script import Script
+from hybridsearch.records import Line
 from hybridsearch.state import State
 
 
 def kept(study: Path, trial: int) -> Path:
     return study / "outputs" / str(trial)
+
+
+def of_winner(study: Path, line: Line) -> Path | None:
+    folder = kept(study, line.best.runs[-1].number)
+    return folder if folder.exists() else None
 
 
 def start(script: Script, folder: Path, source: Path | None) -> None:

@@ -32,7 +32,7 @@ _QUOTED = re.compile(
     rb"""(?:["'](?!, *(?:mode=)?["'][wa]|\)\.write_)|\r?$)""",
     re.MULTILINE,
 )
-_TUNED = re.compile(r"\w ?= ?[^\s#]+ +#(?:[^#\n]*\s)?tune:")
+_TUNED = re.compile(rb"\w[\"']?(?: ?[=:] ?| )[^\s#]+ +(?:#|//|--)(?:[^#\n]{0,200}\s)?tune:")
 _DRIVER = re.compile(r"\bStudy\(")
 #: In a RECORD: a module or a package, in Python or compiled.
 _MODULE = re.compile(r"^(\w+)(?:/__init__)?(?:\.[\w-]+)?\.(?:py|so),", re.MULTILINE)
@@ -80,7 +80,7 @@ class ProjectTerms:
         self._digests: dict[str, str] = {}
         self.imports: set[str] = set()
         self._import_parts: set[str] = set()
-        #: Python files with a tuned constant.
+        #: Files with a tuned constant.
         self.marked: set[str] = set()
         #: Files that hold the value of a key, under a name that does not say so.
         self.keyed: list[str] = []
@@ -108,7 +108,7 @@ class ProjectTerms:
                 self._digests[path] = digest(data)
                 self.imports.update(imports)
                 self._import_parts.update(*names)
-                if _TUNED.search(source):
+                if b"tune:" in data and not _PROSE.fullmatch(path) and _TUNED.search(data):
                     self.marked.add(path)
                 if len(data) <= MAX_EDITABLE_BYTES:
                     quoted.update(map(os.fsdecode, _QUOTED.findall(data)))

@@ -10,11 +10,25 @@ from hybridsearch.state import State
 MAX_SUSPECTS = 3
 #: The share of the gain that counts as all of it, noise aside.
 MOST = 0.8
+#: A hold-out whose values are this many times larger or smaller is a job of another size.
+OTHER_SIZE = 3
+
+
+def scale(state: State) -> float:
+    """The hold-out's unit in the search's. A gain in time or in bytes grows with the job."""
+    ratios = []
+    for point in (state.line.baseline, state.line.best):
+        trial = state.held_out(point)
+        ratios.append(trial.value / point.value if trial and trial.value and point.value else 1.0)
+    apart = min(ratios) > OTHER_SIZE or 0 < min(ratios) <= max(ratios) < 1 / OTHER_SIZE
+    return ratios[0] if apart else 1.0
 
 
 def _loss(state: State, point: Point) -> float | None:
     trial = state.held_out(point)
-    return None if trial is None or trial.value is None else trial.value * state.line.sign
+    if trial is None or trial.value is None:
+        return None
+    return trial.value * state.line.sign / scale(state)
 
 
 def share(state: State) -> float | None:
@@ -45,6 +59,20 @@ def culprit(state: State) -> tuple[Node, Point] | None:
     for node, base in _edits(state):
         if (loss := _loss(state, base)) is not None and loss < bar and base is not line.baseline:
             return node, base
+    return None
+
+
+def hollow(state: State) -> tuple[Node, Point] | None:
+    """An edit, and the point before it, where a large part of the gain came and did not hold."""
+    line = state.line
+    later = line.best
+    for node, base in _edits(state):
+        before, after = _loss(state, base), _loss(state, later)
+        claimed = base.loss - later.loss
+        large = claimed > max(6 * noise(line.best.node).sd, (1 - MOST) * _claimed(state))
+        if large and before is not None and after is not None and before - after < claimed / 5:
+            return node, base
+        later = base
     return None
 
 

@@ -34,6 +34,17 @@ _TIME_CHECK = re.compile(
     rf"[ \t]*(while|if)\b(?=.*[<>]).*({_CLOCK}|{_BUDGET})",
     re.IGNORECASE | re.MULTILINE,
 )
+#: A setting that says which rows are scored, or how many.
+_SPLIT = (
+    r"(?i:(test|val|valid|validation|eval|holdout)_?"
+    r"(size|frac|fraction|ratio|share|split|pct|percent|samples|rows|cases|episodes|tokens|iters)"
+    r"|(n|num)_?(test|val|valid|eval|splits|folds)(_?(samples|rows|cases|episodes))?"
+    r"|(train|training|split)_?(frac|fraction|ratio|share|split|pct|percent)|k?_?folds|cv)"
+)
+_SPLIT_VALUE = re.compile(
+    rf"""\b({_SPLIT})["']?\s*(?::\s*\w+\s*=|[:=]|,[^()]*default\s*=| )"""
+    r"\s*(\d[\w.]*(?: ?\*+ ?\d+)*)"
+)
 _DURATION = re.compile(r"seconds|secs?\b|time\b|_s\b|duration|elapsed", re.IGNORECASE)
 
 
@@ -81,12 +92,24 @@ def in_diff(node: Node) -> str | None:
     budget = re.compile(rf"\w*({_BUDGET})\w*\s*[*+]?=", re.IGNORECASE)
     if node.code.timed and (_drops_time_check(node.diff, added) or any(map(budget.match, new))):
         return "its diff changes the time budget"
+    if node.line.root and (setting := _resplit(removed, added, node)):
+        return f"its diff changes {setting}, and so what is measured"
     tuned = any(
         re.search("(seed|random_state)$", n.lower()) for n in node.space.keys() - node.parent.space
     )
     if tuned or (any(map(_SEEDING.search, new)) and _unseeded(added) == _unseeded(removed)):
         return "its diff tunes a seed" if tuned else "its diff only changes a seed"
     return None
+
+
+def _resplit(removed: list[str], added: list[str], node: Node) -> str | None:
+    """A setting of the test that gets another value, or is newly tuned."""
+    assert node.parent
+    before, after = (set(_SPLIT_VALUE.findall("\n".join(lines))) for lines in (removed, added))
+    names = {name for name, *_ in before - after} & {name for name, *_ in after}
+    names |= {n for n in node.space.keys() - node.parent.space if re.fullmatch(_SPLIT, n)}
+    # A study writes its tuned values into the code.
+    return min(names - node.parent.space.keys(), default=None)
 
 
 def _drops_time_check(diff: str, added: list[str]) -> bool:

@@ -105,6 +105,10 @@ def _holdout(state: State) -> list[tuple[str, str]]:
         verdict += ", or the test does not use the winner" * (before.value == after.value)
     else:
         verdict = "the gain held" if share == 1 else f"only {share:.0%} of the gain was left"
+    if (scale := holdout.scale(state)) != 1:
+        verdict += f", for a test whose values are {scale:.3g} times the search's"
+    if not culprit and share not in (0, 1) and (hollow := holdout.hollow(state)):
+        verdict += f". What the edit of node {hollow[0].number} gained is among what was lost"
     return [("Hold-out", f"{before.value:.6g} -> {after.value:.6g}, one run each: {verdict}")]
 
 

@@ -196,6 +196,11 @@ def _advise(plan: Plan) -> None:
         _say(f"An LLM will be told what was tried in {', '.join(logs)}.")
     if not plan.gate and not probing.is_quality(plan.metric or ""):
         _say("Set `gate` to your tests: without one, wrong code that is fast or small can win.")
+    if scorers := [path for path, text in plan.code.items() if str(plan.metric) in text]:
+        _say(
+            f"{scorers[0]} names {plan.metric} and is editable, so an LLM could change the test "
+            "itself. Keep the scoring in a file of its own, or read the diff before you apply it."
+        )
     where = os.path.relpath(plan.root)
     run = "hybridsearch run" + f" {shlex.quote(where)}" * (where != ".")
     if any(constant.searched for constant in plan.constants) or plan.llm:

@@ -110,6 +110,7 @@ def _on_lines(path: str, text: str) -> Iterator[Constant]:
         for slot in slots:
             sets = re.findall(rf"\b{re.escape(slot.name)}\s*(?:[-+*/:]?=(?!=)|\+\+|--)", text)
             once = len(sets) <= 1 and not re.search(r"\b(for|while|if|def)\b", line[: slot.start])
-            setting = slot.name.isupper() or mentions(slot.name, KNOWN)
+            in_settings = path.endswith((".yaml", ".yml", ".toml"))
+            setting = in_settings or slot.name.isupper() or mentions(slot.name, KNOWN)
             if once and setting:
                 yield Constant(slot.name, slot.present, path, number, "comment")

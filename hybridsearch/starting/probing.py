@@ -14,9 +14,19 @@ from hybridsearch.starting.plan import Plan, mentions, words
 from hybridsearch.study import Study
 
 _LOWER = r"loss|err|errors?|mae|r?mse|rmsle|mape|bpb|bpc|perplexity|ppl|nll|logloss|wer|cer|regret"
+_LOWER += "|brier|fid"
 _SPEEDS = r"throughput|speed|speedup|fps|qps|per sec\w*|per s"
-_HIGHER = rf"acc|accuracy|auc|auroc|f1|r2|precision|recall|bleu|ndcg|iou|reward|score|{_SPEEDS}"
+_HIGHER = rf"acc|accuracy|auc|auroc|f1|r2|precision|recall|bleu|ndcg|iou|reward|profit|{_SPEEDS}"
 _COSTS = r"time|seconds|secs?|ms|us|ns|latency|duration|elapsed|runtime|bytes|cost|distance|cycles"
+#: Words that say where or how a number was taken, and not what it is.
+_QUALIFIERS = (
+    r"val|valid|validation|dev|cv|eval|test|train|training|final|best|last|mean|avg|average|median"
+    r"|total|sum|min|max|top\d*|p\d+|at|k|macro|micro|weighted|score|value|rate|pct|percent|wall"
+    r"|cpu|gpu|taken|usd|s"
+)
+#: Times of which more is better.
+_LASTING = "survival|survived|alive|life|up|between|battery|play|watch|dwell|session|flight"
+_INCIDENTAL = r"n|num|count|size|rows|items|steps?|epochs?|params|seed|checksum|mem\w*|vram|rss"
 _STAND_IN = "hybridsearch_init"
 
 
@@ -78,21 +88,30 @@ def likeliest(names: list[str]) -> str | None:
         )
 
     best = max(reversed(names), key=merit)
-    return best if len(names) == 1 or direction_of(best) else None
+    # Beside a time, a name that is not understood is likely what the program is for.
+    unknown = any(not (direction_of(name) or mentions(name, _INCIDENTAL)) for name in names)
+    clear = direction_of(best) and (is_quality(best) or not unknown)
+    return best if len(names) == 1 or clear else None
 
 
 def direction_of(name: str) -> Direction | None:
     """None where the name does not settle it, since a wrong guess would waste the night."""
+    said = " ".join(word for word in words(name).split() if not re.fullmatch(_QUALIFIERS, word))
     lower, higher = mentions(name, _LOWER), mentions(name, _HIGHER)
     if mentions(name, "neg|negative|minus|inverse|saved|reduction|gain") or (lower and higher):
         return None
-    if words(name) == "score":  # In golf, a low one wins.
-        return None
-    if lower or higher:
-        return "minimize" if lower else "maximize"
-    return "minimize" if mentions(name, _COSTS) and not re.search(r"/|per", name) else None
+    if not said:  # In golf, a low score wins.
+        return "maximize" if mentions(name, "(val|valid|validation|cv|test) score") else None
+    # The last word says what it is: `accuracy_drop` is no accuracy.
+    if mentions(said, f"({_HIGHER})$") or mentions(name, "per (s|sec\\w*)$"):
+        return "maximize"
+    if mentions(said, f"({_LOWER})$"):
+        return None if mentions(name, "loss score") else "minimize"
+    rate = re.search(r"/|per", name) or mentions(name, r"(ops|[kmg]i?b|\w+[^s]s) (secs?|ms)")
+    cost = mentions(said, f"({_COSTS})$") and not (rate or higher or mentions(name, _LASTING))
+    return "minimize" if cost else None
 
 
 def is_quality(name: str) -> bool:
     """Whether a metric says how good the results are, rather than what they cost."""
-    return mentions(name, f"{_LOWER}|{_HIGHER}") and not mentions(name, _SPEEDS)
+    return mentions(name, f"{_LOWER}|{_HIGHER}|score") and not mentions(name, _SPEEDS)
