@@ -17,9 +17,10 @@ from hybridsearch.objectives.function_source import check_unchanged, imports_aro
 from hybridsearch.objectives.function_worker import Functions, evaluate
 from hybridsearch.objectives.guard import Guard, archives, secrets_in
 from hybridsearch.objectives.module_state import Shipment
+from hybridsearch.objectives.ownership import is_own
 from hybridsearch.objectives.project_terms import digest, path_digest, platform_terms
 from hybridsearch.objectives.protocol import Job, Launcher, Result, Site
-from hybridsearch.objectives.reach import Reach, is_own
+from hybridsearch.objectives.reach import Reach
 from hybridsearch.repo import Files, Repo
 from hybridsearch.space import Params, Space
 from hybridsearch.trial import Trial

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import msgspec
 
+from hybridsearch.objectives.function_edits import Imports
 from hybridsearch.objectives.function_worker import Call
 from hybridsearch.objectives.guard import Guard
+from hybridsearch.objectives.ownership import is_own, version_terms
 from hybridsearch.objectives.project_terms import data_terms
 from hybridsearch.objectives.protocol import Job, Result
-from hybridsearch.objectives.reach import is_own, version_terms
 from hybridsearch.objectives.slot_runners import SlotRunners
 from hybridsearch.repo import Files
 
@@ -22,7 +23,7 @@ from hybridsearch.repo import Files
 class FunctionKit:
     #: Pickled `Functions`: those of the search, which hold nothing of the hold-out, and its own.
     payloads: tuple[bytes, ...]
-    imports: dict[str, list[tuple[str, str, str | None]]]
+    imports: dict[str, Imports]
     libraries: tuple[str, ...]
     guard: Guard
     writable: tuple[Path, ...]

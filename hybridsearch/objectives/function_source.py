@@ -11,6 +11,7 @@ from typing import Any
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.constants import parse_python
+from hybridsearch.objectives.function_edits import Imports
 from hybridsearch.objectives.function_worker import Functions
 from hybridsearch.objectives.introspection import closure_of, codes, instructions, resolved
 
@@ -86,9 +87,9 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
     return {name: function.__globals__[name] for name in names & function.__globals__.keys()}
 
 
-def imports_around(function: FunctionType) -> list[tuple[str, str, str | None]]:
+def imports_around(function: FunctionType) -> Imports:
     """What an edit may take for granted, though the function did not use it."""
-    found: list[tuple[str, str, str | None]] = []
+    found: Imports = []
     for alias in list(function.__globals__):
         value = resolved(function.__globals__, alias)
         if isinstance(value, ModuleType):

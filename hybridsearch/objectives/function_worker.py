@@ -1,30 +1,26 @@
 """Calling a Python objective, in the caller's process or in one of its own."""
 
-import ast
-import importlib
 import inspect
-import linecache
 import math
 import mmap
 import multiprocessing
 import os
-import re
 import sys
 import traceback
 from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import msgspec
 
 from hybridsearch.errors import InvalidInput
-from hybridsearch.objectives.introspection import closure_of
+from hybridsearch.objectives.function_edits import Imports, install
 from hybridsearch.objectives.module_state import unpack
 from hybridsearch.objectives.protocol import Result
-from hybridsearch.objectives.tampering import EDIT_MODULE, Audit
+from hybridsearch.objectives.tampering import Audit
 from hybridsearch.repo import Files
 from hybridsearch.trial import Judge, Proposal, Trial, as_json, as_number
 
@@ -51,8 +47,8 @@ class Call:
     proposal: Proposal
     holdout: bool
     sources: Files
-    #: For each editable function, the imports around it: name, module and attribute.
-    imports: dict[str, list[tuple[str, str, str | None]]]
+    #: Those around each editable function.
+    imports: dict[str, Imports]
     #: Where the user's own modules are, on a worker.
     modules: str | None
 
@@ -138,8 +134,8 @@ def run(call: object, judge: Judge | None) -> bytes:
     audit = Audit(scorers, functions.editable.values()) if functions.editable else None
     try:
         for name, function in functions.editable.items():
-            if f"{name}.py" in call.sources:
-                _install(name, function, functions.defaults[name], call)
+            if (source := call.sources.get(f"{name}.py")) is not None:
+                install(name, function, source, functions.defaults[name], call.imports[name])
     except Exception as error:  # noqa: BLE001 - The edit's own imports and top-level code ran.
         result = outcome(trial, None, _describe(error))
     else:
@@ -149,80 +145,3 @@ def run(call: object, judge: Judge | None) -> bytes:
     return msgspec.json.encode(
         msgspec.structs.replace(result, exception=None, error=text, changed=changed)
     )
-
-
-def _install(name: str, function: FunctionType, defaults: dict[str, Any], call: Call) -> None:
-    """Run an edit beside the function's own globals, which stay as the scorer knows them."""
-    file = f"{name}.py"
-    source = call.sources[file]
-    scope: dict[str, Any] = {}
-    words = set(re.findall(r"\w+", source))
-    for alias, origin, attribute in call.imports[name]:
-        if alias in words and alias != name and alias not in function.__globals__:
-            found = importlib.import_module(origin)
-            scope[alias] = getattr(found, attribute) if attribute else found
-    scope |= defaults | function.__globals__ | closure_of(function)
-    scope.pop(name, None)
-    # Under another name, an edit's `if __name__ == "__main__":` block does not run.
-    scope["__name__"] = EDIT_MODULE
-    module = sys.modules.setdefault(EDIT_MODULE, ModuleType(EDIT_MODULE))
-    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    given, tree = dict(scope), ast.parse(source, file)
-    exec(compile(_with_class(tree, name), file, "exec"), scope)
-    vars(module).update(scope)  # `multiprocessing` finds an edit's helpers there.
-    own = {n for node in ast.walk(tree) if isinstance(node, ast.Global) for n in node.names}
-    # The objective may set a global, such as a suggested value, and then call the function.
-    read = [
-        word
-        for word in (words & function.__globals__.keys()) - own - {*function.__code__.co_freevars}
-        if word in given and scope.get(word) is given[word] and word != "__name__"
-        if not (callable(given[word]) or isinstance(given[word], ModuleType))
-    ]
-    _redirect(function, _following(scope[name], scope, function.__globals__, read))
-
-
-def _following(
-    edited: Callable[..., Any], scope: dict[str, Any], origin: dict[str, Any], names: list[str]
-) -> Callable[..., Any]:
-    """The edit, with `names` brought up to date in its `scope` before each call."""
-
-    def call(*args: Any, **keywords: Any) -> Any:
-        for name in names:
-            scope[name] = origin.get(name)
-        return edited(*args, **keywords)
-
-    return call if names else edited
-
-
-def _with_class(module: ast.Module, name: str) -> ast.Module:
-    """A method's edit stands outside its class, where `super()` needs its arguments."""
-    for method in module.body:
-        if isinstance(method, ast.FunctionDef) and method.name == name and method.args.args:
-            inner = (node for node in ast.walk(method) if isinstance(node, ast.ClassDef))
-            elsewhere = {node for definition in inner for node in ast.walk(definition)}
-            for call in set(ast.walk(method)) - elsewhere:
-                if (
-                    isinstance(call, ast.Call)
-                    and getattr(call.func, "id", "") == "super"
-                    and not call.args
-                ):
-                    call.args = [
-                        ast.Name(n, ast.Load()) for n in ("__class__", method.args.args[0].arg)
-                    ]
-    return ast.fix_missing_locations(module)
-
-
-def _redirect(function: FunctionType, edited: Callable[..., Any]) -> None:
-    """Change the function object itself, so that every reference to it runs the edit."""
-    cells = ", ".join(function.__code__.co_freevars)
-    scope: dict[str, Any] = {}
-    source = (
-        f"def outer({cells}):\n"
-        f"    def inner(*args, __edited__, **keywords):\n"
-        f"        if 0: ({cells})\n"
-        f"        return __edited__(*args, **keywords)\n"
-        f"    return inner\n"
-    )
-    exec(compile(source, __file__, "exec"), scope)
-    function.__code__ = scope["outer"](*function.__code__.co_freevars).__code__
-    function.__defaults__, function.__kwdefaults__ = None, {"__edited__": edited}

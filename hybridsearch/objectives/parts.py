@@ -17,7 +17,7 @@ from hybridsearch.objectives.introspection import (
     holder,
     instructions,
 )
-from hybridsearch.objectives.reach import is_own
+from hybridsearch.objectives.ownership import is_own
 
 #: A place, then the keys or attributes that lead on from it.
 type Address = tuple[Any, ...]

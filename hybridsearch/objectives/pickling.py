@@ -14,8 +14,8 @@ from typing import Any, TypeAliasType
 import cloudpickle
 
 from hybridsearch.objectives.introspection import CachedFunction, aliased
+from hybridsearch.objectives.ownership import is_own
 from hybridsearch.objectives.parts import Address, is_generator
-from hybridsearch.objectives.reach import is_own
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

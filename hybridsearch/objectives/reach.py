@@ -7,7 +7,6 @@ import importlib.util
 import inspect
 import os
 import sys
-import sysconfig
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from enum import EnumType
@@ -25,9 +24,9 @@ from hybridsearch.objectives.introspection import (
     load_submodules,
     resolved,
 )
+from hybridsearch.objectives.ownership import is_own, is_own_file, version_terms
 from hybridsearch.objectives.project_terms import digest, path_digest
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep)
 _ATTRIBUTE = ("LOAD_ATTR", "IMPORT_FROM")
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST", "LOAD_ATTR")
 _LISTINGS = frozenset({"glob", "iglob", "rglob", "listdir", "scandir", "walk", "iterdir"})
@@ -35,28 +34,6 @@ _LISTINGS = frozenset({"glob", "iglob", "rglob", "listdir", "scandir", "walk", "
 _FIELDS = ("__dataclass_fields__", "__pydantic_fields__", "__struct_defaults__")
 #: Data is split into a term for each entry, attribute or column: up to so many, and so deep.
 _MAX_PARTS, _MAX_SPLITS = 500, 2
-
-
-def is_own(module_name: str | None) -> bool:
-    """Whether a module is the user's, rather than an installed or a standard one."""
-    module = sys.modules.get(module_name or "")
-    if module is None or module_name == "__main__":
-        return True
-    members = getattr(module, "__dict__", {})
-    # A folder without `__init__.py` has no file. A library's may go on in the working folder.
-    places = [file] if (file := members.get("__file__")) else list(members.get("__path__", ()))
-    return bool(places) and all(map(is_own_file, places))
-
-
-def is_own_file(file: str) -> bool:
-    return os.sep in file and not (file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file)
-
-
-def version_terms(module_name: str) -> dict[str, str]:
-    package = module_name.partition(".")[0]
-    version = vars(sys.modules.get(package, sys)).get("__version__")
-    known = isinstance(version, str) and package != "hybridsearch"
-    return {f"package {package}": "".join(version)} if known else {}  # type: ignore[arg-type]
 
 
 class Reach(Hasher):

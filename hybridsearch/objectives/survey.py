@@ -17,8 +17,8 @@ import psutil
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.introspection import Place, holder
+from hybridsearch.objectives.ownership import is_own_file
 from hybridsearch.objectives.parts import Address, Parts
-from hybridsearch.objectives.reach import is_own_file
 
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.main(sys.argv[1])"
 
