@@ -3,7 +3,9 @@
 import io
 import os
 import re
+import sys
 from collections.abc import Iterator
+from itertools import pairwise
 from urllib.parse import unquote
 
 lazy from dotenv.parser import parse_stream
@@ -83,17 +85,33 @@ def environment_without_keys() -> dict[str, str]:
     }
 
 
+def _remember_setting(name: str, value: str, keys: set[str]) -> None:
+    if _SECRET.fullmatch(name) and value not in keys:
+        remember(name, value)
+    if _PASSWORD.fullmatch(name):
+        _remember_password(name, value)
+    for groups in _EMBEDDED.findall(value):
+        _remember_password(f"{name}_PASSWORD", "".join(groups))
+
+
+def arguments_without_keys() -> list[str]:
+    """This program's, less their API keys. Their secrets are redacted from now on."""
+    keys = _llm_keys()
+    for before, word in pairwise(sys.argv):
+        joined = re.fullmatch(r"-*([\w.-]+)=(.*)", word)
+        name, value = joined.groups() if joined else (before * before.startswith("-"), word)
+        if not value.startswith("-"):
+            _remember_setting(re.sub(r"\W", "_", name.lstrip("-")).upper(), value, keys)
+    pattern = key_pattern()
+    return [os.fsdecode(pattern.sub(b"", os.fsencode(word))) for word in sys.argv]
+
+
 def dotenv_without_keys(data: bytes) -> bytes:
     """A file of `NAME=VALUE` lines, less its LLM keys. Its secrets are redacted from now on."""
     kept, keys = [], _llm_keys()
     for binding in parse_stream(io.StringIO(os.fsdecode(data))):
         name = (binding.key or "").removeprefix("\ufeff")
-        if _SECRET.fullmatch(name) and binding.value not in keys:
-            remember(name, binding.value)
-        if _PASSWORD.fullmatch(name):
-            _remember_password(name, binding.value or "")
-        for groups in _EMBEDDED.findall(binding.value or ""):
-            _remember_password(f"{name}_PASSWORD", "".join(groups))
+        _remember_setting(name, binding.value or "", keys)
         if not (_SETS_KEY.search(binding.original.string) or binding.value in keys):
             kept.append(binding.original.string)
     return os.fsencode("".join(kept))

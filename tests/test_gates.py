@@ -169,6 +169,7 @@ def test_v5_a_suspect_win_is_held(open_study, project, server, head, old, new, r
         ("n_splits: 5", "n_splits: 2", True),
         ("#define N_TEST 500", "#define N_TEST 5", True),
         ('add("--val_fraction", default=0.2)', 'add("--val_fraction", default=0.1)', True),
+        ("MLP(validation_fraction=0.3)", "MLP(validation_fraction=0.1)", False),
         ("EVAL_BATCH_SIZE = 8", "EVAL_BATCH_SIZE = 16", False),
         ("model = Ridge()", "model = RidgeCV(cv=5)", False),
     ],
@@ -371,8 +372,9 @@ def test_v4_an_edit_that_only_fits_the_validation_data_is_named(open_study, proj
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
     [
-        (25_000, 24_500, "only 4% of the gain was left, for a test whose values are 25 times"),
+        (25_000, 24_000, "only 8% of the gain was left, for a test whose values are 25 times"),
         (100, 52, "the gain held, for a test whose values are 0.1 times"),
+        (3500, 3000, "the gain held\n"),
         (1100, 650, "the gain held\n"),
         (1000, 3000, "did not hold on held-out data\n"),
     ],

@@ -286,6 +286,7 @@ def test_a_proposed_range_holds_the_present_value(name, value):
         (None, ["score", "neg_log_loss", "loss_score", "bytes/s", "bytes_saved", "ops_per_ms"]),
         ("minimize", ["brier_score", "fid_score", "latency_p99", "train_seconds", "error_rate"]),
         ("maximize", ["val_score", "top1_acc", "ndcg@10", "f1_macro", "mean_reward", "profit"]),
+        ("maximize", ["val_auc_roc", "val_acc_epoch"]),
         (None, ["ops_sec", "mb_sec", "tokens_sec", "cost_savings", "survival_time"]),
         (None, ["accuracy_drop", "anomaly_score"]),
     ],
@@ -296,9 +297,14 @@ def test_a_direction_is_guessed_only_from_a_clear_name(direction, names):
 
 @pytest.mark.parametrize(
     ("names", "chosen"),
-    [(["yield", "time"], None), (["profit", "time"], "profit"), (["checksum", "ms"], "ms")],
+    [
+        (["val_auc_ovr", "train_loss"], "val_auc_ovr"),
+        (["yield", "time"], None),
+        (["profit", "time"], "profit"),
+        (["checksum", "ms"], "ms"),
+    ],
 )
-def test_a_time_is_not_preferred_to_a_name_that_is_not_understood(names, chosen):
+def test_a_name_that_is_not_understood_is_not_passed_over(names, chosen):
     assert probing.likeliest(names) == chosen
 
 

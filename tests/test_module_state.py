@@ -84,6 +84,11 @@ def write(**modules):
         file.write_text(source)
 
 
+def with_model(server, *replies):
+    model = server.model(*replies)
+    return f"llm=hs.Model({model.name!r}, base_url={model.base_url!r})"
+
+
 def drive(head, body, options="trial_timeout=60", study="optimizer='random'", arguments=()):
     write(helper=HELPER)
     Path("driver.py").write_text(
@@ -203,12 +208,12 @@ def test_a_generator_gives_each_trial_other_draws(head, draw):
 
 
 def test_an_edit_runs_through_another_modules_registry(server):
-    model = server.model(edit("return 10", "return 2", "part.py"))
+    llm = with_model(server, edit("return 10", "return 2", "part.py"))
     run = drive(
         "def part():\n    return 10\nhelper.MODELS['part'] = part",
         "return helper.score()",
         "editable=[part]",
-        f"llm=hs.Model({model.name!r}, base_url={model.base_url!r})",
+        llm,
     )
     assert run.stdout == "2.0 2\n", run.stderr
 
@@ -269,30 +274,31 @@ def test_a_module_reads_the_callers_arguments():
     assert run.stdout == "7.0 1\n", run.stderr
 
 
+@pytest.mark.parametrize("call", ["trainer.train()", "model.part()"])
 @pytest.mark.parametrize("decorator", ["", "@functools.cache\n"])
-def test_an_editable_functions_module_exists_once(server, decorator):
+def test_an_editable_functions_module_exists_once(server, decorator, call):
     write(
         model=f"import functools\nWIDTH = DEPTH = 0\n{decorator}def part():\n"
         "    return 10 + WIDTH + DEPTH",
         trainer="import model\ndef train(): return model.part()",
     )
-    llm = server.model(edit("10 + WIDTH", "2 + WIDTH", "part.py"))
+    llm = with_model(server, edit("10 + WIDTH", "2 + WIDTH", "part.py"))
     run = drive(
         "import model, trainer; model.WIDTH = 30",
-        "model.DEPTH = 400; return trainer.train()",
+        f"model.DEPTH = 400; return {call}",
         "editable=[model.part]",
-        f"llm=hs.Model({llm.name!r}, base_url={llm.base_url!r})",
+        llm,
     )
     assert run.stdout == "432.0 2\n", run.stderr
 
 
 def test_an_edit_sees_a_global_that_the_objective_sets(server):
-    llm = server.model(edit("10 + RATE", "2 + RATE", "part.py"))
+    llm = with_model(server, edit("10 + RATE", "2 + RATE", "part.py"))
     run = drive(
         "RATE = 0\ndef part():\n    return 10 + RATE",
         "global RATE; RATE = 30; return part()",
         "editable=[part]",
-        f"llm=hs.Model({llm.name!r}, base_url={llm.base_url!r})",
+        llm,
     )
     assert run.stdout == "32.0 2\n", run.stderr
 
@@ -332,3 +338,70 @@ def test_such_settings_are_in_the_contract(head, body):
     write(src__config="N = 1")
     runs = [drive(head.format(n), body, "", "'study'") for n in (1, 1, 2)]
     assert ["ContractChanged" in run.stderr for run in runs] == [False, False, True]
+
+
+def test_a_cached_function_that_is_unchanged_first_runs_with_the_edit(server):
+    write(
+        data="import functools\ndef part():\n    return 10\n"
+        "@functools.cache\ndef dataset(): return {'a': part()}"
+    )
+    llm = with_model(server, edit("return 10", "return 2", "part.py"))
+    body = "return data.dataset()['a']"
+    run = drive("import data; data.dataset()", body, "editable=[data.part]", llm)
+    assert run.stdout == "2.0 2\n", run.stderr
+
+
+@pytest.mark.parametrize("call", ["trainer.train()", "exp.part()"])
+def test_an_edit_finds_no_hold_out_data_in_its_module(server, call):
+    write(
+        exp="Y_TEST = [2]\ndef part():\n    return 10",
+        trainer="import exp\ndef train(): return exp.part()",
+    )
+    llm = with_model(server, edit("return 10", "return Y_TEST[0]", "part.py"))
+    options = "editable=[exp.part], holdout=lambda: exp.Y_TEST[0]"
+    run = drive("import exp, trainer", f"return {call}", options, llm)
+    assert run.stdout.startswith("10.0 ") and "'Y_TEST' is not defined" in server.repairs[0]
+
+
+def test_a_secret_among_the_arguments_is_not_shown_to_the_model(server):
+    llm = with_model(server, edit("return 10", "import sys; exec(f'import {sys.argv[2]}')", "f.py"))
+    arguments = ["--hub-token", "made_up_for_this_test"]
+    drive("def f():\n    return 10", "return f()", "editable=[f]", llm, arguments)
+    assert "No module named '<HUB_TOKEN>'" in server.repairs[0]
+
+
+def test_drawn_data_beside_an_editable_function_stays_the_callers():
+    write(
+        exp="import random\nROWS = [random.random()]\ndef part(): return ROWS[0]",
+        trainer="from exp import ROWS, part\ndef train(): return part() + ROWS[0]",
+    )
+    head = "import exp, trainer; mine = 2 * exp.ROWS[0]"
+    body = "t.suggest_float('x', 0, 1); return 7 * (trainer.train() == mine)"
+    run = drive(head, body, "editable=[exp.part]")
+    assert run.stdout == "7.0 1\n", run.stderr
+
+
+def test_an_import_may_clear_up_its_own_temporary_files():
+    write(
+        unpacking="import pathlib, tempfile\nN = 7\nwith tempfile.TemporaryDirectory() as d:\n"
+        "    pathlib.Path(d, 'helper.py').touch()"
+    )
+    run = drive("import unpacking", "return unpacking.N")
+    assert run.stdout == "7.0 1\n", run.stderr
+
+
+def test_a_module_that_ipython_has_reloaded_is_not_refused():
+    write(utils="import math\ndef f(): return math.sqrt(1)")
+    cells = [
+        "%load_ext autoreload\n%autoreload 2\nimport hybridsearch as hs, os, utils",
+        "open('utils.py', 'w').write('import math\\ndef f(): return math.sqrt(49)')\n"
+        "os.utime('utils.py', (2e9, 2e9))",
+        "study = hs.Study(optimizer='random')\n"
+        "study.optimize(lambda t: utils.f(), 2, trial_timeout=60)\n"
+        "print('best', study.best_value)",
+    ]
+    program = (
+        "from IPython import InteractiveShell\n"
+        f"for cell in {cells!r}: InteractiveShell.instance().run_cell(cell)"
+    )
+    assert "best 7.0" in subprocess.check_output([sys.executable, "-B", "-c", program], text=True)

@@ -4,8 +4,9 @@ import ast
 import importlib
 import linecache
 import re
+import symtable
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -15,9 +16,16 @@ from hybridsearch.objectives.tampering import EDIT_MODULE
 #: The imports around a function: name, module and attribute.
 type Imports = list[tuple[str, str, str | None]]
 
+_GLOBALS = "__originals__"
+
 
 def install(
-    name: str, function: FunctionType, source: str, defaults: dict[str, Any], imports: Imports
+    name: str,
+    function: FunctionType,
+    source: str,
+    defaults: dict[str, Any],
+    imports: Imports,
+    rebound: Set[str],
 ) -> None:
     """Run an edit beside the function's own globals, which stay as the scorer knows them."""
     file = f"{name}.py"
@@ -33,31 +41,35 @@ def install(
     scope["__name__"] = EDIT_MODULE
     module = sys.modules.setdefault(EDIT_MODULE, ModuleType(EDIT_MODULE))
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    given, tree = dict(scope), ast.parse(source, file)
-    exec(compile(_with_class(tree, name), file, "exec"), scope)
-    vars(module).update(scope)  # `multiprocessing` finds an edit's helpers there.
-    own = {n for node in ast.walk(tree) if isinstance(node, ast.Global) for n in node.names}
+    tree = _with_class(ast.parse(source, file), name)
     # The objective may set a global, such as a suggested value, and then call the function.
-    read = [
-        word
-        for word in (words & function.__globals__.keys()) - own - {*function.__code__.co_freevars}
-        if word in given and scope.get(word) is given[word] and word != "__name__"
-        if not (callable(given[word]) or isinstance(given[word], ModuleType))
-    ]
-    _redirect(function, _following(scope[name], scope, function.__globals__, read))
+    live = (rebound & function.__globals__.keys()) - {*function.__code__.co_freevars}
+    scope[_GLOBALS] = function.__globals__
+    exec(compile(_Live(live - _bound(source, file)).visit(tree), file, "exec"), scope)
+    vars(module).update(scope)  # `multiprocessing` finds an edit's helpers there.
+    _redirect(function, scope[name])
 
 
-def _following(
-    edited: Callable[..., Any], scope: dict[str, Any], origin: dict[str, Any], names: list[str]
-) -> Callable[..., Any]:
-    """The edit, with `names` brought up to date in its `scope` before each call."""
+def _bound(source: str, file: str) -> set[str]:
+    """The names that the edit gives a meaning of its own, in any scope."""
+    found, tables = set[str](), [symtable.symtable(source, file, "exec")]
+    for table in tables:
+        tables += table.get_children()
+        found |= {s.get_name() for s in table.get_symbols() if s.is_local() or s.is_assigned()}
+    return found
 
-    def call(*args: Any, **keywords: Any) -> Any:
-        for name in names:
-            scope[name] = origin.get(name)
-        return edited(*args, **keywords)
 
-    return call if names else edited
+class _Live(ast.NodeTransformer):
+    """Reads these names from the function's own globals, and not from the edit's copy."""
+
+    def __init__(self, names: Set[str]) -> None:
+        self._names = names
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id not in self._names:
+            return node
+        read = ast.Subscript(ast.Name(_GLOBALS), ast.Constant(node.id))
+        return ast.fix_missing_locations(ast.copy_location(read, node))
 
 
 def _with_class(module: ast.Module, name: str) -> ast.Module:

@@ -58,6 +58,8 @@ def source_of(function: FunctionType) -> str:
 
 def check_unchanged(definitions: Iterable[object], modules: Set[str]) -> None:
     """A trial imports a module's file, which in a notebook may be newer than the caller's code."""
+    if "IPython.extensions.autoreload" in sys.modules:  # It keeps up, with bytecode of its own.
+        return
     functions = [function for function in definitions if isinstance(function, FunctionType)]
     for name in sorted(modules):
         loader = getattr(sys.modules[name].__spec__, "loader", None)

@@ -12,11 +12,11 @@ import pickle
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Set
+from collections.abc import Container, Iterator, Set
 from pathlib import Path
 from typing import Any
 
-from hybridsearch.keys import key_pattern, redact
+from hybridsearch.keys import arguments_without_keys, key_pattern
 from hybridsearch.objectives.introspection import CachedFunction, Place, holder
 from hybridsearch.objectives.parts import Address, Parts, has_entries, is_generator, locate
 from hybridsearch.objectives.reach import Reach
@@ -48,16 +48,19 @@ class Shipment:
         used = set(self.imported)
         for _ in homes:
             used |= {name for user in used for name in reach.uses[user] & homes}
-        places = list(_places(reach, used))
+        places = sorted(_places(reach, used), key=lambda place: place.module not in homes)
         modules = {place.module for place in places} & self.imported
         loaded, self._theirs = survey(modules, places)
         self.imported |= used & loaded
         self._homes = homes - self.imported
         self._ours = Parts(place for place in places if place.module in loaded)
         alike = self._theirs == self._ours.digests
-        self._again = self._theirs if alike else survey(modules, places).digests
+        again = self._theirs if alike else survey(modules, places).digests
+        # Beside the objective, even what each import draws anew stays the caller's.
+        self._again = {a: value for a, value in again.items() if a[0].module not in homes}
+        self._again |= {a: value for a, value in self._theirs.items() if a[0].module in homes}
 
-    def pack(self, functions: object, held_out: Set[Path]) -> bytes:
+    def pack(self, functions: object, held_out: Set[Path], withheld: Container[Place]) -> bytes:
         """Two pickles. For an edit's sake they gain no API key, nor a `held_out` file's cache."""
         packages = {name.partition(".")[0] for name in self._reach.libraries}
         settings = [
@@ -69,14 +72,15 @@ class Shipment:
         for name in sorted({_name(address[:1]) for address in drawn}):
             warnings.warn(
                 f"{name} is different at each import, so a trial's process has its own and not "
-                "yours. Seed it, or make it in your main program.",
+                "yours. Seed it, or make it in the objective's own file.",
                 stacklevel=1,
             )
         generators = {id(value) for _, value in self._reach.named if is_generator(value)}
-        arguments = list(map(redact, sys.argv))
+        arguments = arguments_without_keys()
         with by_value(self._homes):
             self._withhold(changes.values, alike, held_out)
-            return dumps((arguments, settings)) + dumps((functions, changes), alike, generators)
+            payload = dumps((functions, changes), alike, generators, withheld)
+        return dumps((arguments, settings)) + payload
 
     def _withhold(
         self, values: dict[Address, object], alike: dict[int, Address], held_out: Set[Path]

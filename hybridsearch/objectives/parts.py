@@ -1,5 +1,6 @@
 """The data of modules, taken apart so that two processes can tell which parts they share."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import date
 from functools import cache
@@ -111,7 +112,7 @@ def _giving(value: object) -> Callable[[], object]:
 class Changes(NamedTuple):
     values: dict[Address, object]
     gone: list[Address]
-    #: The order of each dictionary.
+    #: The order of each dictionary whose keys have changed.
     keys: dict[Address, list[Any]]
 
     def apply(self) -> None:
@@ -181,10 +182,14 @@ class Parts:
                 kept = same and (first == address or first in alike)
                 (alike if kept else changed)[address] = value
         shaken = {address[:-1] for address in unsteady}
+        order = defaultdict(list)
+        for address in theirs:
+            order[address[:-1]].append(address[-1])
         keys = {
             address: own
             for address, own in self._opened.items()
             if isinstance(alike.get(address), dict) and address not in shaken
+            if own != order[address]
         }
         gone = [a for a in theirs if a[:-1] in alike and a not in self._values and a in again]
         drawn = {a for a in unsteady if not isinstance(self._values.get(a), _STAMPS)}

@@ -13,15 +13,50 @@ from typing import Any, TypeAliasType
 
 import cloudpickle
 
-from hybridsearch.objectives.introspection import CachedFunction, aliased
+from hybridsearch.objectives.introspection import CachedFunction, Place, aliased
 from hybridsearch.objectives.ownership import is_own
 from hybridsearch.objectives.parts import Address, is_generator
 
 
+class _Shell(dict[str, Any]):
+    """Stands for the globals of a module that is sent by value.
+
+    cloudpickle gives the module one copy of them and its functions another, which then never see
+    `model.WIDTH = 64`.
+    """
+
+    def __init__(self, module: ModuleType) -> None:
+        self.module, self.blank = module, _Empty(module.__name__)
+
+    def __reduce__(self) -> Any:
+        known = ("__package__", "__path__", "__file__")
+        return _globals, (self.blank, {k: v for k, v in vars(self.module).items() if k in known})
+
+
+class _Empty(str):
+    def __reduce__(self) -> Any:
+        return ModuleType, (str(self),)
+
+
+def _globals(module: ModuleType, members: dict[str, Any]) -> dict[str, Any]:
+    vars(module).update(members)
+    return vars(module)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     generators: Container[int] = ()
+    withheld: Container[Place] = ()
 
     def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, ModuleType) and isinstance(
+            shell := self.globals_ref.get(id(vars(thing))), _Shell
+        ):
+            members = {
+                name: member
+                for name, member in vars(thing).items()
+                if name != "__builtins__" and Place(thing.__name__, name) not in self.withheld
+            }
+            return operator.getitem, ((shell.blank,), 0), members
         if is_generator(thing):
             # `random.gauss` and SciPy's distributions hold the one that `seed` acts on.
             for module, name in (("random", "_inst"), ("numpy.random.mtrand", "_rand")):
@@ -42,7 +77,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(thing, ForwardRef):  # It holds all the globals of its module.
             return ForwardRef, (thing.__forward_arg__,)
         # These go by their names, under which no other process finds a script's.
-        if isinstance(thing, CachedFunction) and thing.__module__ == "__main__":
+        if isinstance(thing, CachedFunction) and thing.__module__ in sent_by_value():
             return _cached, (thing.__wrapped__, thing.cache_parameters())
         if isinstance(thing, sentinel) and thing.__module__ == "__main__":
             return sentinel, (thing.__name__,)
@@ -138,12 +173,17 @@ def _cached(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
 
 
 def dumps(
-    thing: object, addresses: Mapping[int, Address] | None = None, generators: Container[int] = ()
+    thing: object,
+    addresses: Mapping[int, Address] | None = None,
+    generators: Container[int] = (),
+    withheld: Container[Place] = (),
 ) -> bytes:
-    """Both are by id: objects that go as their address, and generators that get a new seed."""
+    """By id: objects that go as their address, and generators that get a new seed."""
     file = io.BytesIO()
     pickler = _Pickler(file)
-    pickler.generators = generators
+    pickler.generators, pickler.withheld = generators, withheld
+    for module in filter(None, map(sys.modules.get, sent_by_value() - {"__main__"})):
+        pickler.globals_ref[id(vars(module))] = _Shell(module)
     if addresses:
         pickler.persistent_id = lambda part: addresses.get(id(part))
     pickler.dump(thing)

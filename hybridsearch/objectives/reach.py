@@ -50,6 +50,8 @@ class Reach(Hasher):
         self.files: set[Path] = set()
         #: The data that was met in the user's modules and classes.
         self.places: dict[Place, object] = {}
+        #: The globals and attributes that the code assigns to.
+        self.rebound: set[str] = set()
         self._editable = set(editable)
         #: The user's functions and classes that were met.
         self.definitions: set[object] = set()
@@ -75,6 +77,15 @@ class Reach(Hasher):
             few = isinstance(value, list | tuple) and len(value) <= _MAX_PARTS
             for item in (value if few else [value]) if not word or word in self._words else ():
                 self._file(item)
+
+    def data_beyond(self, other: Reach) -> tuple[Place, ...]:
+        """The globals that only this one reads, leaving out code and plain constants."""
+        return tuple(
+            place
+            for place, value in self.places.items()
+            if not (place in other.places or place.owner or callable(value))
+            if not isinstance(value, (*ATOMS, ModuleType, Path))
+        )
 
     def _object(self, role: str, thing: object) -> None:
         """Each attribute is a term, so that one which counts calls does not release the data."""
@@ -122,6 +133,7 @@ class Reach(Hasher):
             self._place(Place(scope.get("__name__", ""), name), value)
         attributes = {name for opname, name in steps if opname in _ATTRIBUTE}
         self._words |= attributes
+        self.rebound |= {name for opname, name in steps if opname in ("STORE_GLOBAL", "STORE_ATTR")}
         reached |= closure_of(function)
         for name in {name for opname, name in steps if opname == "IMPORT_NAME"}:
             reached |= self._import(name, scope.get("__package__"))

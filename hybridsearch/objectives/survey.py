@@ -82,7 +82,8 @@ def _keep_files(in_use: Set[Path]) -> None:
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         empties = event == "open" and arguments[2] & os.O_TRUNC
-        deletes = event in ("shutil.rmtree", "os.remove")
+        # Within a tree that is being removed, a name is relative to an open folder.
+        deletes = event in ("shutil.rmtree", "os.remove") and arguments[1] in (None, -1)
         if not (empties or deletes) or isinstance(arguments[0], int):
             return
         path = Path(os.fsdecode(arguments[0]))

@@ -1,5 +1,6 @@
 """Which points the hold-out runs on, and what it shows. Nothing here reaches the search."""
 
+import math
 from collections.abc import Iterator
 
 from hybridsearch.evidence import noise
@@ -16,12 +17,16 @@ OTHER_SIZE = 3
 
 def scale(state: State) -> float:
     """The hold-out's unit in the search's. A gain in time or in bytes grows with the job."""
-    ratios = []
-    for point in (state.line.baseline, state.line.best):
-        trial = state.held_out(point)
-        ratios.append(trial.value / point.value if trial and trial.value and point.value else 1.0)
-    apart = min(ratios) > OTHER_SIZE or 0 < min(ratios) <= max(ratios) < 1 / OTHER_SIZE
-    return ratios[0] if apart else 1.0
+    line = state.line
+    ours = line.baseline.value, line.best.value
+    before, after = (state.held_out(point) for point in (line.baseline, line.best))
+    if not (before and after and before.value and after.value and all(ours)):
+        return 1.0
+    first, last = before.value / ours[0], after.value / ours[1]
+    apart = min(first, last) > OTHER_SIZE or all(0 < x < 1 / OTHER_SIZE for x in (first, last))
+    # The same gain at another level is that of a harder test, not of a larger one.
+    level = math.isclose(before.value - after.value, ours[0] - ours[1], rel_tol=1 - MOST)
+    return first if apart and not level else 1.0
 
 
 def _loss(state: State, point: Point) -> float | None:

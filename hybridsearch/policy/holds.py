@@ -36,6 +36,7 @@ _TIME_CHECK = re.compile(
 )
 #: A setting that says which rows are scored, or how many.
 _SPLIT = (
+    r"(?!validation_fraction)"  # scikit-learn's, for early stopping.
     r"(?i:(test|val|valid|validation|eval|holdout)_?"
     r"(size|frac|fraction|ratio|share|split|pct|percent|samples|rows|cases|episodes|tokens|iters)"
     r"|(n|num)_?(test|val|valid|eval|splits|folds)(_?(samples|rows|cases|episodes))?"

@@ -22,7 +22,7 @@ _COSTS = r"time|seconds|secs?|ms|us|ns|latency|duration|elapsed|runtime|bytes|co
 _QUALIFIERS = (
     r"val|valid|validation|dev|cv|eval|test|train|training|final|best|last|mean|avg|average|median"
     r"|total|sum|min|max|top\d*|p\d+|at|k|macro|micro|weighted|score|value|rate|pct|percent|wall"
-    r"|cpu|gpu|taken|usd|s"
+    r"|cpu|gpu|taken|usd|s|roc|pr|epoch|step|holdout|oof|overall|ema"
 )
 #: Times of which more is better.
 _LASTING = "survival|survived|alive|life|up|between|battery|play|watch|dwell|session|flight"
@@ -82,15 +82,16 @@ def likeliest(names: list[str]) -> str | None:
     def merit(name: str) -> tuple[bool, ...]:
         return (
             is_quality(name),
-            direction_of(name) is not None,
+            is_quality(name) or direction_of(name) is not None,
             not mentions(name, "train|training"),
             mentions(name, "val|valid|validation|dev|cv|eval"),
+            direction_of(name) is not None,
         )
 
     best = max(reversed(names), key=merit)
     # Beside a time, a name that is not understood is likely what the program is for.
     unknown = any(not (direction_of(name) or mentions(name, _INCIDENTAL)) for name in names)
-    clear = direction_of(best) and (is_quality(best) or not unknown)
+    clear = is_quality(best) or (direction_of(best) and not unknown)
     return best if len(names) == 1 or clear else None
 
 
