@@ -100,8 +100,11 @@ def arguments_without_keys() -> list[str]:
     for before, word in pairwise(sys.argv):
         joined = re.fullmatch(r"-*([\w.-]+)=(.*)", word)
         name, value = joined.groups() if joined else (before * before.startswith("-"), word)
+        name = re.sub(r"\W", "_", name.lstrip("-")).upper()
+        # Many an option's key or token is a column's name, or a tokenizer's.
+        likely = re.search("API|SECRET|PASSW", name) or re.search(r"[A-Za-z\d]{20}", value)
         if not value.startswith("-"):
-            _remember_setting(re.sub(r"\W", "_", name.lstrip("-")).upper(), value, keys)
+            _remember_setting(name if likely else "ARGUMENT", value, keys)
     pattern = key_pattern()
     return [os.fsdecode(pattern.sub(b"", os.fsencode(word))) for word in sys.argv]
 

@@ -358,14 +358,14 @@ def test_an_edit_finds_no_hold_out_data_in_its_module(server, call):
         trainer="import exp\ndef train(): return exp.part()",
     )
     llm = with_model(server, edit("return 10", "return Y_TEST[0]", "part.py"))
-    options = "editable=[exp.part], holdout=lambda: exp.Y_TEST[0]"
-    run = drive("import exp, trainer", f"return {call}", options, llm)
+    options = "editable=[exp.part], holdout=lambda: Y_TEST[0]"
+    run = drive("import exp, trainer; from exp import Y_TEST", f"return {call}", options, llm)
     assert run.stdout.startswith("10.0 ") and "'Y_TEST' is not defined" in server.repairs[0]
 
 
 def test_a_secret_among_the_arguments_is_not_shown_to_the_model(server):
     llm = with_model(server, edit("return 10", "import sys; exec(f'import {sys.argv[2]}')", "f.py"))
-    arguments = ["--hub-token", "made_up_for_this_test"]
+    arguments = ["--hub-token", "MadeUpForThisTest0123456789"]
     drive("def f():\n    return 10", "return f()", "editable=[f]", llm, arguments)
     assert "No module named '<HUB_TOKEN>'" in server.repairs[0]
 
@@ -405,3 +405,31 @@ def test_a_module_that_ipython_has_reloaded_is_not_refused():
         f"for cell in {cells!r}: InteractiveShell.instance().run_cell(cell)"
     )
     assert "best 7.0" in subprocess.check_output([sys.executable, "-B", "-c", program], text=True)
+
+
+@pytest.mark.parametrize(
+    ("body", "edited"),
+    [
+        ("setattr(model, 'N', 30); return model.part()", "return 2 + N"),
+        ("model.N = 30; return model.part()", "return (lambda N: 2 + N)(N)"),
+        ("model.N = 0; return model.part() + 10 * model.read()", "N += 3; return 2"),
+    ],
+)
+def test_an_edit_shares_the_globals_that_the_search_sets(server, body, edited):
+    write(model="N = 0\ndef read(): return N\ndef part():\n    global N\n    N += 50; return N")
+    llm = with_model(server, edit("N += 50; return N", edited, "part.py"))
+    run = drive("import model", body, "editable=[model.part]", llm)
+    assert run.stdout == "32.0 2\n", run.stderr
+
+
+def test_a_singleton_beside_the_editable_function_is_the_callers():
+    run = drive(
+        "helper.settings().size = 7", "return helper.settings().size", "editable=[helper.size]"
+    )
+    assert run.stdout == "7.0 1\n", run.stderr
+
+
+def test_an_ordinary_argument_is_no_secret():
+    head = "import atexit, sys; atexit.register(lambda: print(study.best_trial.user_attrs))"
+    body = "t.set_user_attr('column', sys.argv[2]); return 1"
+    assert "review_body" in drive(head, body, arguments=["--text-key", "review_body_text"]).stdout

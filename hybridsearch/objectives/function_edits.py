@@ -1,16 +1,16 @@
 """Making a function run an edit, in a trial's process."""
 
 import ast
+import dis
 import importlib
 import linecache
 import re
-import symtable
 import sys
 from collections.abc import Callable, Set
-from types import FunctionType, ModuleType
+from types import FunctionType, LazyImportType, ModuleType
 from typing import Any
 
-from hybridsearch.objectives.introspection import closure_of
+from hybridsearch.objectives.introspection import Globals, closure_of, codes
 from hybridsearch.objectives.tampering import EDIT_MODULE
 
 #: The imports around a function: name, module and attribute.
@@ -25,7 +25,7 @@ def install(
     source: str,
     defaults: dict[str, Any],
     imports: Imports,
-    rebound: Set[str],
+    known: Globals,
 ) -> None:
     """Run an edit beside the function's own globals, which stay as the scorer knows them."""
     file = f"{name}.py"
@@ -35,7 +35,14 @@ def install(
         if alias in words and alias != name and alias not in function.__globals__:
             found = importlib.import_module(origin)
             scope[alias] = getattr(found, attribute) if attribute else found
-    scope |= defaults | function.__globals__ | closure_of(function)
+    # Data that the search never names may be the hold-out's.
+    around = {
+        word: value
+        for word, value in function.__globals__.items()
+        if word in known.named or word.startswith("__") or callable(value)
+        or isinstance(value, ModuleType | LazyImportType)
+    }  # fmt: skip
+    scope |= defaults | around | closure_of(function)
     scope.pop(name, None)
     # Under another name, an edit's `if __name__ == "__main__":` block does not run.
     scope["__name__"] = EDIT_MODULE
@@ -43,32 +50,36 @@ def install(
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     tree = _with_class(ast.parse(source, file), name)
     # The objective may set a global, such as a suggested value, and then call the function.
-    live = (rebound & function.__globals__.keys()) - {*function.__code__.co_freevars}
-    scope[_GLOBALS] = function.__globals__
-    exec(compile(_Live(live - _bound(source, file)).visit(tree), file, "exec"), scope)
+    live = known.rebound - {name, *function.__code__.co_freevars}
+    if uses := _global_uses(tree, file, live):
+        scope[_GLOBALS], tree = function.__globals__, _Live(uses).visit(tree)
+    exec(compile(tree, file, "exec"), scope)
     vars(module).update(scope)  # `multiprocessing` finds an edit's helpers there.
     _redirect(function, scope[name])
 
 
-def _bound(source: str, file: str) -> set[str]:
-    """The names that the edit gives a meaning of its own, in any scope."""
-    found, tables = set[str](), [symtable.symtable(source, file, "exec")]
-    for table in tables:
-        tables += table.get_children()
-        found |= {s.get_name() for s in table.get_symbols() if s.is_local() or s.is_assigned()}
-    return found
+def _global_uses(tree: ast.Module, file: str, names: Set[str]) -> set[tuple[object, ...]]:
+    """Where the edit's functions use these as globals, unless its top level defines them."""
+    top, *inner = (list(dis.get_instructions(code)) for code in codes(compile(tree, file, "exec")))
+    names -= {step.argval for step in top if step.opname.startswith("STORE_")}
+    return {
+        (step.argval, step.positions.lineno, step.positions.col_offset)
+        for steps in inner
+        for step in steps
+        if step.opname.endswith("_GLOBAL") and step.argval in names and step.positions
+    }
 
 
 class _Live(ast.NodeTransformer):
-    """Reads these names from the function's own globals, and not from the edit's copy."""
+    """Turns these uses to the function's own globals, from the edit's copy of them."""
 
-    def __init__(self, names: Set[str]) -> None:
-        self._names = names
+    def __init__(self, uses: Set[tuple[object, ...]]) -> None:
+        self._uses = uses
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        if node.id not in self._names:
+        if (node.id, node.lineno, node.col_offset) not in self._uses:
             return node
-        read = ast.Subscript(ast.Name(_GLOBALS), ast.Constant(node.id))
+        read = ast.Subscript(ast.Name(_GLOBALS), ast.Constant(node.id), node.ctx)
         return ast.fix_missing_locations(ast.copy_location(read, node))
 
 

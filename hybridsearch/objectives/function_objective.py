@@ -99,14 +99,14 @@ class FunctionObjective:
         loaded = (sys.modules[name] for name in shipments[0].imported)
         files = filter(None, (getattr(module, "__file__", None) for module in loaded))
         self._modules = {file: path_digest(Path(file)) for file in files}
-        rebound = frozenset(name for reach in reaches for name in reach.rebound)
-        functions = replace(functions, rebound=rebound)
-        roles = [replace(functions, holdout=None, withheld=reaches[-1].data_beyond(self._reach))]
+        scopes = {n: self._reach.globals_of(f.__module__) for n, f in functions.editable.items()}
+        functions = replace(functions, scopes=scopes)
+        roles = [replace(functions, holdout=None)]
         if functions.holdout:
             roles.append(replace(functions, objective=functions.holdout, gate=None))
         try:
             return tuple(
-                shipment.pack(role, self._test_files - reach.files, role.withheld)
+                shipment.pack(role, self._test_files - reach.files)
                 for shipment, reach, role in zip(shipments, reaches, roles, strict=True)
             )
         except Exception as error:

@@ -98,6 +98,8 @@ def imports_around(function: FunctionType) -> Imports:
             found.append((alias, value.__name__, None))
         elif callable(value) and (module := getattr(value, "__module__", None)) in sys.modules:
             name = getattr(value, "__name__", "")
-            if module != "__main__" and getattr(sys.modules[module], name, None) is value:
+            # To import the function's own module would give a second copy of its data.
+            elsewhere = module not in ("__main__", function.__module__)
+            if elsewhere and getattr(sys.modules[module], name, None) is value:
                 found.append((alias, module, name))
     return found

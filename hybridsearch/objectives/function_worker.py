@@ -9,7 +9,7 @@ import sys
 import traceback
 from annotationlib import Format
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -18,7 +18,7 @@ import msgspec
 
 from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.function_edits import Imports, install
-from hybridsearch.objectives.introspection import Place
+from hybridsearch.objectives.introspection import Globals
 from hybridsearch.objectives.module_state import unpack
 from hybridsearch.objectives.protocol import Result
 from hybridsearch.objectives.tampering import Audit
@@ -39,10 +39,8 @@ class Functions:
     editable: dict[str, FunctionType]
     #: For each editable function, the globals in its default arguments.
     defaults: dict[str, dict[str, Any]]
-    #: The names that the user's code assigns to as it runs, as globals or as attributes.
-    rebound: frozenset[str] = frozenset()
-    #: The data that only the hold-out uses, which an import may give all the same.
-    withheld: tuple[Place, ...] = ()
+    #: For each editable function, what its module holds for an edit.
+    scopes: dict[str, Globals] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -135,15 +133,13 @@ def run(call: object, judge: Judge | None) -> bytes:
     for part in (functions.objective, *functions.editable.values()):
         if isinstance(part, FunctionType) and part.__module__ == "__main__":
             vars(sys.modules["__main__"]).update(part.__globals__)  # For `multiprocessing`.
-    for place in functions.withheld if call.sources else ():
-        getattr(sys.modules.get(place.module), "__dict__", {}).pop(place.name, None)
     scorers = {"objective": functions.objective, "gate": functions.gate}
     audit = Audit(scorers, functions.editable.values()) if functions.editable else None
     try:
         for name, function in functions.editable.items():
             if (source := call.sources.get(f"{name}.py")) is not None:
                 defaults, imports = functions.defaults[name], call.imports[name]
-                install(name, function, source, defaults, imports, functions.rebound)
+                install(name, function, source, defaults, imports, functions.scopes[name])
     except Exception as error:  # noqa: BLE001 - The edit's own imports and top-level code ran.
         result = outcome(trial, None, _describe(error))
     else:

@@ -29,6 +29,13 @@ class Place(NamedTuple):
     called: bool = False
 
 
+class Globals(NamedTuple):
+    """Those of a module that the search's code names, and those that it may set as it runs."""
+
+    named: frozenset[str]
+    rebound: frozenset[str]
+
+
 def holder(place: Place) -> Any:
     classes = filter(None, place.owner.split("."))
     return functools.reduce(getattr, classes, importlib.import_module(place.module))

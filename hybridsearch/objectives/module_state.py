@@ -12,7 +12,7 @@ import pickle
 import re
 import sys
 import warnings
-from collections.abc import Container, Iterator, Set
+from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +43,10 @@ class Shipment:
 
     def __init__(self, reach: Reach, homes: Set[str]) -> None:
         self._reach = reach
+        # A cached function goes by its name.
+        cached = {f.__module__ for f in reach.places.values() if isinstance(f, CachedFunction)}
         #: The modules that a trial imports.
-        self.imported = ((reach.own - homes) | reach.imported) - sent_by_value()
+        self.imported = ((reach.own - (homes - cached)) | reach.imported) - sent_by_value()
         used = set(self.imported)
         for _ in homes:
             used |= {name for user in used for name in reach.uses[user] & homes}
@@ -60,7 +62,7 @@ class Shipment:
         self._again = {a: value for a, value in again.items() if a[0].module not in homes}
         self._again |= {a: value for a, value in self._theirs.items() if a[0].module in homes}
 
-    def pack(self, functions: object, held_out: Set[Path], withheld: Container[Place]) -> bytes:
+    def pack(self, functions: object, held_out: Set[Path]) -> bytes:
         """Two pickles. For an edit's sake they gain no API key, nor a `held_out` file's cache."""
         packages = {name.partition(".")[0] for name in self._reach.libraries}
         settings = [
@@ -79,7 +81,7 @@ class Shipment:
         arguments = arguments_without_keys()
         with by_value(self._homes):
             self._withhold(changes.values, alike, held_out)
-            payload = dumps((functions, changes), alike, generators, withheld)
+            payload = dumps((functions, changes), alike, generators)
         return dumps((arguments, settings)) + payload
 
     def _withhold(

@@ -13,7 +13,7 @@ from typing import Any, TypeAliasType
 
 import cloudpickle
 
-from hybridsearch.objectives.introspection import CachedFunction, Place, aliased
+from hybridsearch.objectives.introspection import CachedFunction, aliased
 from hybridsearch.objectives.ownership import is_own
 from hybridsearch.objectives.parts import Address, is_generator
 
@@ -45,17 +45,12 @@ def _globals(module: ModuleType, members: dict[str, Any]) -> dict[str, Any]:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     generators: Container[int] = ()
-    withheld: Container[Place] = ()
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, ModuleType) and isinstance(
             shell := self.globals_ref.get(id(vars(thing))), _Shell
         ):
-            members = {
-                name: member
-                for name, member in vars(thing).items()
-                if name != "__builtins__" and Place(thing.__name__, name) not in self.withheld
-            }
+            members = {name: value for name, value in vars(thing).items() if name != "__builtins__"}
             return operator.getitem, ((shell.blank,), 0), members
         if is_generator(thing):
             # `random.gauss` and SciPy's distributions hold the one that `seed` acts on.
@@ -77,7 +72,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(thing, ForwardRef):  # It holds all the globals of its module.
             return ForwardRef, (thing.__forward_arg__,)
         # These go by their names, under which no other process finds a script's.
-        if isinstance(thing, CachedFunction) and thing.__module__ in sent_by_value():
+        if isinstance(thing, CachedFunction) and thing.__module__ == "__main__":
             return _cached, (thing.__wrapped__, thing.cache_parameters())
         if isinstance(thing, sentinel) and thing.__module__ == "__main__":
             return sentinel, (thing.__name__,)
@@ -173,15 +168,12 @@ def _cached(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
 
 
 def dumps(
-    thing: object,
-    addresses: Mapping[int, Address] | None = None,
-    generators: Container[int] = (),
-    withheld: Container[Place] = (),
+    thing: object, addresses: Mapping[int, Address] | None = None, generators: Container[int] = ()
 ) -> bytes:
     """By id: objects that go as their address, and generators that get a new seed."""
     file = io.BytesIO()
     pickler = _Pickler(file)
-    pickler.generators, pickler.withheld = generators, withheld
+    pickler.generators = generators
     for module in filter(None, map(sys.modules.get, sent_by_value() - {"__main__"})):
         pickler.globals_ref[id(vars(module))] = _Shell(module)
     if addresses:

@@ -17,6 +17,7 @@ from typing import Any
 
 from hybridsearch.objectives.hashing import ATOMS, Hasher
 from hybridsearch.objectives.introspection import (
+    Globals,
     Place,
     attributes_of,
     closure_of,
@@ -50,8 +51,11 @@ class Reach(Hasher):
         self.files: set[Path] = set()
         #: The data that was met in the user's modules and classes.
         self.places: dict[Place, object] = {}
-        #: The globals and attributes that the code assigns to.
-        self.rebound: set[str] = set()
+        #: The globals that the code assigns to, by module, and under "" the attributes.
+        self._stored: defaultdict[str, set[str]] = defaultdict(set)
+        self._sets_any = False
+        #: The modules that the code has in hand, so that it can set their members.
+        self._held: set[str] = set()
         self._editable = set(editable)
         #: The user's functions and classes that were met.
         self.definitions: set[object] = set()
@@ -78,14 +82,18 @@ class Reach(Hasher):
             for item in (value if few else [value]) if not word or word in self._words else ():
                 self._file(item)
 
-    def data_beyond(self, other: Reach) -> tuple[Place, ...]:
-        """The globals that only this one reads, leaving out code and plain constants."""
-        return tuple(
-            place
-            for place, value in self.places.items()
-            if not (place in other.places or place.owner or callable(value))
-            if not isinstance(value, (*ATOMS, ModuleType, Path))
-        )
+    def globals_of(self, module: str) -> Globals:
+        named = frozenset(p.name for p in self.places if p.module == module and not p.owner)
+        rebound = set(self._stored[module])
+        if module in self._held & sys.modules.keys():
+            members = vars(sys.modules[module])
+            data = {
+                n
+                for n in named
+                if not (callable(members.get(n)) or inspect.ismodule(members.get(n)))
+            }
+            rebound |= data if self._sets_any else self._stored[""] & members.keys()
+        return Globals(named | rebound, frozenset(rebound))
 
     def _object(self, role: str, thing: object) -> None:
         """Each attribute is a term, so that one which counts calls does not release the data."""
@@ -133,7 +141,16 @@ class Reach(Hasher):
             self._place(Place(scope.get("__name__", ""), name), value)
         attributes = {name for opname, name in steps if opname in _ATTRIBUTE}
         self._words |= attributes
-        self.rebound |= {name for opname, name in steps if opname in ("STORE_GLOBAL", "STORE_ATTR")}
+        self._stored[function.__module__] |= {name for op, name in steps if op == "STORE_GLOBAL"}
+        self._stored[""] |= {
+            name
+            for (_, owner), (op, name) in pairwise(steps)
+            if op == "STORE_ATTR" and owner != "self"
+        }
+        self._sets_any |= bool(named & {"setattr", "vars"} or "__dict__" in attributes)
+        if "globals" in named:
+            self._held.add(function.__module__)
+            self._sets_any = True
         reached |= closure_of(function)
         for name in {name for opname, name in steps if opname == "IMPORT_NAME"}:
             reached |= self._import(name, scope.get("__package__"))
@@ -159,6 +176,7 @@ class Reach(Hasher):
             self._module(value.__name__)
             self._add(f"data {name}", Hasher().digest(value))
         if isinstance(value, ModuleType):
+            self._held.add(value.__name__)
             self._members(name, value, attributes, whole)
 
     def _members(
@@ -177,6 +195,7 @@ class Reach(Hasher):
     def _feed_parts(self, value: Any, put: Callable[[Any], None]) -> None:
         if isinstance(value, ModuleType) and is_own(value.__name__):
             self._passed.add(value.__name__)
+            self._held.add(value.__name__)
         super()._feed_parts(value, put)
 
     def _read_passed(self) -> None:

@@ -16,6 +16,8 @@ def train(x: Array, y: Array, steps: int) -> list[Array]:
     """Each layer's weights and then its biases, with the members along the first axis."""
     import torch
 
+    # Beside another job, threads that wait for each other take ten times as long.
+    torch.set_num_threads(1)
     rng = torch.Generator().manual_seed(0)
     inputs, targets = (torch.tensor(a, dtype=torch.float32) for a in (x, y))
     layers = []
