@@ -433,3 +433,40 @@ def test_an_ordinary_argument_is_no_secret():
     head = "import atexit, sys; atexit.register(lambda: print(study.best_trial.user_attrs))"
     body = "t.set_user_attr('column', sys.argv[2]); return 1"
     assert "review_body" in drive(head, body, arguments=["--text-key", "review_body_text"]).stdout
+
+
+def test_an_edit_sees_a_global_that_the_hold_out_sets(server):
+    head = (
+        "ROWS = [1]\ndef part():\n    return 10 + ROWS[0]\n"
+        "def final():\n    global ROWS; ROWS = [300]; return part()\n"
+        "import atexit; atexit.register(lambda: print(study.summary()))"
+    )
+    llm = with_model(server, edit("10 + ", "2 + ", "part.py"))
+    assert (
+        "310 -> 302" in drive(head, "return part()", "editable=[part], holdout=final", llm).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "edited"),
+    [
+        ("def make():\n    def part():\n        return 10\n    return part\npart = make()", "2"),
+        (
+            "import functools\nclass Logged:\n"
+            "    def __init__(self, f): functools.update_wrapper(self, f)\n"
+            "    def __call__(self): return self.__wrapped__()\n"
+            "@Logged\ndef part():\n    return 10",
+            "2",
+        ),
+        ("SIZE = 2\ndef part():\n    return 10", "SIZE"),
+        (
+            "_F = None\ndef part():\n    global _F\n    _F = abs\n    return 10",
+            "(_F := lambda: 2)()",
+        ),
+    ],
+)
+def test_an_edit_takes_effect_in_an_imported_module(server, source, edited):
+    write(model=source, trainer="import model\ndef train(): return model.part()")
+    llm = with_model(server, edit("return 10", f"return {edited}", "part.py"))
+    run = drive("import model, trainer", "return trainer.train()", "editable=[model.part]", llm)
+    assert run.stdout == "2.0 2\n", run.stderr

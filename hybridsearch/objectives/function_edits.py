@@ -7,7 +7,7 @@ import linecache
 import re
 import sys
 from collections.abc import Callable, Set
-from types import FunctionType, LazyImportType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from hybridsearch.objectives.introspection import Globals, closure_of, codes
@@ -35,13 +35,7 @@ def install(
         if alias in words and alias != name and alias not in function.__globals__:
             found = importlib.import_module(origin)
             scope[alias] = getattr(found, attribute) if attribute else found
-    # Data that the search never names may be the hold-out's.
-    around = {
-        word: value
-        for word, value in function.__globals__.items()
-        if word in known.named or word.startswith("__") or callable(value)
-        or isinstance(value, ModuleType | LazyImportType)
-    }  # fmt: skip
+    around = {word: v for word, v in function.__globals__.items() if word not in known.hidden}
     scope |= defaults | around | closure_of(function)
     scope.pop(name, None)
     # Under another name, an edit's `if __name__ == "__main__":` block does not run.
@@ -50,7 +44,7 @@ def install(
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     tree = _with_class(ast.parse(source, file), name)
     # The objective may set a global, such as a suggested value, and then call the function.
-    live = known.rebound - {name, *function.__code__.co_freevars}
+    live = known.shared - {name, *function.__code__.co_freevars}
     if uses := _global_uses(tree, file, live):
         scope[_GLOBALS], tree = function.__globals__, _Live(uses).visit(tree)
     exec(compile(tree, file, "exec"), scope)

@@ -13,7 +13,12 @@ import msgspec
 from hybridsearch.errors import ContractChanged, InvalidInput
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.function_runs import FunctionKit
-from hybridsearch.objectives.function_source import check_unchanged, imports_around, source_of
+from hybridsearch.objectives.function_source import (
+    check_unchanged,
+    globals_for_edits,
+    imports_around,
+    source_of,
+)
 from hybridsearch.objectives.function_worker import Functions, evaluate
 from hybridsearch.objectives.guard import Guard, archives, secrets_in
 from hybridsearch.objectives.module_state import Shipment
@@ -99,7 +104,7 @@ class FunctionObjective:
         loaded = (sys.modules[name] for name in shipments[0].imported)
         files = filter(None, (getattr(module, "__file__", None) for module in loaded))
         self._modules = {file: path_digest(Path(file)) for file in files}
-        scopes = {n: self._reach.globals_of(f.__module__) for n, f in functions.editable.items()}
+        scopes = {n: globals_for_edits(f, reaches) for n, f in functions.editable.items()}
         functions = replace(functions, scopes=scopes)
         roles = [replace(functions, holdout=None)]
         if functions.holdout:

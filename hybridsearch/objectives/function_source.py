@@ -3,7 +3,7 @@
 import ast
 import inspect
 import sys
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -13,7 +13,8 @@ from hybridsearch.errors import InvalidInput
 from hybridsearch.objectives.constants import parse_python
 from hybridsearch.objectives.function_edits import Imports
 from hybridsearch.objectives.function_worker import Functions
-from hybridsearch.objectives.introspection import closure_of, codes, instructions, resolved
+from hybridsearch.objectives.introspection import Globals, closure_of, codes, instructions, resolved
+from hybridsearch.objectives.reach import Reach
 
 
 def gather(objective: Any, editable: Any, gate: Any, holdout: Any) -> Functions:
@@ -87,6 +88,18 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
     given = filter(None, (*definition.args.defaults, *definition.args.kw_defaults))
     names = {node.id for value in given for node in ast.walk(value) if isinstance(node, ast.Name)}
     return {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+
+
+def globals_for_edits(function: FunctionType, reaches: Sequence[Reach]) -> Globals:
+    """`reaches` are the search's and then any hold-out's, whose own data is hidden."""
+    search, *others = ({*map(id, reach.places.values())} for reach in reaches)
+    secret = set[int]().union(*others) - search
+    hidden = frozenset(
+        name
+        for name, value in function.__globals__.items()
+        if id(value) in secret and not (callable(value) or isinstance(value, ModuleType))
+    )
+    return Globals(hidden, frozenset().union(*(r.rebound(function) for r in reaches)) - hidden)
 
 
 def imports_around(function: FunctionType) -> Imports:

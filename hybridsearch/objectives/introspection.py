@@ -30,10 +30,10 @@ class Place(NamedTuple):
 
 
 class Globals(NamedTuple):
-    """Those of a module that the search's code names, and those that it may set as it runs."""
+    """Of a function's globals, those that an edit is not given, and those that it must share."""
 
-    named: frozenset[str]
-    rebound: frozenset[str]
+    hidden: frozenset[str]
+    shared: frozenset[str]
 
 
 def holder(place: Place) -> Any:

@@ -216,4 +216,5 @@ class Parts:
 
 def _has_name(value: object) -> bool:
     """Whether another process finds it without an address."""
-    return isinstance(value, FunctionType | type | ModuleType) and value.__name__ != "<lambda>"
+    named = isinstance(value, FunctionType | type | ModuleType)
+    return named and "<" not in getattr(value, "__qualname__", "")

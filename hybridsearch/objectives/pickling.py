@@ -117,7 +117,7 @@ def _imported_wrapper(thing: Any) -> Any:
     found: Any = sys.modules.get(thing.__module__)
     for name in thing.__qualname__.split("."):
         found = getattr(found, name, None)
-    named = isinstance(found, FunctionType | CachedFunction) and found is not thing
+    named = callable(found) and found is not thing
     return found if named and inspect.unwrap(found) is thing else None
 
 

@@ -17,10 +17,10 @@ from typing import Any
 
 from hybridsearch.objectives.hashing import ATOMS, Hasher
 from hybridsearch.objectives.introspection import (
-    Globals,
     Place,
     attributes_of,
     closure_of,
+    codes,
     instructions,
     load_submodules,
     resolved,
@@ -54,6 +54,7 @@ class Reach(Hasher):
         #: The globals that the code assigns to, by module, and under "" the attributes.
         self._stored: defaultdict[str, set[str]] = defaultdict(set)
         self._sets_any = False
+        self._names: dict[FunctionType, tuple[str, ...]] = {}
         #: The modules that the code has in hand, so that it can set their members.
         self._held: set[str] = set()
         self._editable = set(editable)
@@ -82,18 +83,16 @@ class Reach(Hasher):
             for item in (value if few else [value]) if not word or word in self._words else ():
                 self._file(item)
 
-    def globals_of(self, module: str) -> Globals:
-        named = frozenset(p.name for p in self.places if p.module == module and not p.owner)
-        rebound = set(self._stored[module])
-        if module in self._held & sys.modules.keys():
-            members = vars(sys.modules[module])
-            data = {
-                n
-                for n in named
-                if not (callable(members.get(n)) or inspect.ismodule(members.get(n)))
-            }
-            rebound |= data if self._sets_any else self._stored[""] & members.keys()
-        return Globals(named | rebound, frozenset(rebound))
+    def rebound(self, function: FunctionType) -> set[str]:
+        """Its globals that may be set as the code runs, and that other functions use too."""
+        module, members = function.__module__, function.__globals__
+        found = set(self._stored[module])
+        if module in self._held:
+            found |= self._stored[""] & members.keys()
+        found &= {n for other, names in self._names.items() if other is not function for n in names}
+        if module in self._held and self._sets_any:
+            found |= {n for n, v in members.items() if not (callable(v) or inspect.ismodule(v))}
+        return found
 
     def _object(self, role: str, thing: object) -> None:
         """Each attribute is a term, so that one which counts calls does not release the data."""
@@ -141,6 +140,7 @@ class Reach(Hasher):
             self._place(Place(scope.get("__name__", ""), name), value)
         attributes = {name for opname, name in steps if opname in _ATTRIBUTE}
         self._words |= attributes
+        self._names[function] = tuple(n for code in codes(function.__code__) for n in code.co_names)
         self._stored[function.__module__] |= {name for op, name in steps if op == "STORE_GLOBAL"}
         self._stored[""] |= {
             name
