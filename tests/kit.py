@@ -10,9 +10,12 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
+from hypothesis import strategies as st
 
 import hybridsearch as hs
 
+#: Drawn directly, since a filter would discard most texts.
+PRINTABLE = st.characters(exclude_categories=["C", "Z"], include_characters=" ")
 PYTHON = f"{shlex.quote(sys.executable)} -S"
 
 MODEL = """\

@@ -10,11 +10,12 @@ from hybridsearch.features import NLI, Question, SemanticRegressor, TypeSafe
 from hybridsearch.features.answers import Answers
 from hybridsearch.features.questions import from_files, to_files
 from tests.deciders import TypeSafeServer, Words, fruit, says
+from tests.kit import PRINTABLE
 
 SHAPE = Question("It is ___.", ["round", "long", "flat"])
 AGE = Question("It is ___.", ["new", "ripe", "old"], graded=True)
 
-lines = st.text(min_size=1, max_size=80).filter(lambda t: t.strip() and t.isprintable())
+lines = st.text(PRINTABLE, min_size=1, max_size=80).filter(str.strip)
 
 
 @given(st.sets(st.builds(Question, lines, st.lists(lines, min_size=2, max_size=3, unique=True))))

@@ -12,7 +12,7 @@ from hybridsearch.advisor.reasoning import without_reasoning
 from hybridsearch.keys import dotenv_without_keys, key_pattern, redact
 from hybridsearch.objectives.output import Metrics
 from hybridsearch.objectives.script_parameters import ScriptParameters
-from tests.kit import edit
+from tests.kit import PRINTABLE, edit
 
 
 def read(data, name="loss", size=1 << 20):
@@ -279,7 +279,7 @@ def test_a_tune_comment_that_parses_takes_any_of_its_values(code, pieces, path, 
 LINES = st.lists(st.text("ab \t#'é", min_size=1).filter(str.strip), min_size=1, max_size=4)
 
 
-@given(LINES, LINES, LINES, st.text(max_size=20).filter(str.isprintable))
+@given(LINES, LINES, LINES, st.text(PRINTABLE, max_size=20))
 def test_an_edit_changes_its_block_and_nothing_else(above, new, below, prose):
     def text(*parts):
         return "".join(f"{line}\n" for part in parts for line in part)
